@@ -1,0 +1,1 @@
+"""Errors, variables, events and the model file: the vocabulary of every other layer."""

@@ -1,0 +1,90 @@
+"""What pgm-dask raises and warns. Every message names the file, column or option, and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PgmError(Exception):
+    """Base of every error that is caused by input rather than by a bug.
+
+    >>> issubclass(pgm.DataError, pgm.PgmError)
+    True
+    """
+
+
+class DataError(PgmError):
+    """The data cannot be read or modelled.
+
+    >>> pgm.learn_bn(penguins.head(0))
+    Traceback (most recent call last):
+    pgm_dask.core.errors.DataError: ... has no rows...
+    """
+
+
+class QueryError(PgmError):
+    """A question names something that the model does not know, or cannot be answered as asked.
+
+    >>> pgm.learn_bn(penguins).posterior("specis")
+    Traceback (most recent call last):
+    pgm_dask.core.errors.QueryError: ...Did you mean 'species'?
+    """
+
+
+class ImpossibleEvidence(QueryError):
+    """The evidence has probability zero.
+
+    >>> pgm.learn_bn(penguins).posterior("sex", given={"year": pgm.between(1900, 1950)})
+    Traceback (most recent call last):
+    pgm_dask.core.errors.ImpossibleEvidence: ...
+    """
+
+
+class SettingsError(PgmError):
+    """An option is invalid, or contradicts another.
+
+    >>> pgm.learn_bn(penguins, cpd="forest")
+    Traceback (most recent call last):
+    pgm_dask.core.errors.SettingsError: ...
+    """
+
+
+class ModelFileError(PgmError):
+    """A model file is missing, damaged or newer than this release, or cannot be written.
+
+    >>> pgm.load("absent.pgm")
+    Traceback (most recent call last):
+    pgm_dask.core.errors.ModelFileError: ...
+    """
+
+
+class ClusterError(PgmError):
+    """The Dask cluster cannot do the work: it is out of reach, or its workers lack this release or memory.
+
+    >>> issubclass(pgm.ClusterError, pgm.PgmError)
+    True
+    """
+
+
+class DataWarning(UserWarning):
+    """Some of the data was left out or read in a way that deserves a look.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=pgm.DataWarning):
+    ...     model = pgm.learn_bn(penguins.assign(empty=None))
+    """
+
+
+class ApproximationWarning(UserWarning):
+    """An answer comes from sampling; the message gives its standard error.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=pgm.ApproximationWarning):  # insist on exact answers
+    ...     p = pgm.learn_bn(penguins).probability({"sex": "male"})
+    """
+
+
+def suggestion(unknown: object, known: Iterable[object]) -> str:
+    """A sentence that names the closest known value."""
+    by_text = {str(value).casefold(): value for value in known}
+    closest = difflib.get_close_matches(str(unknown).casefold(), by_text, n=1, cutoff=0)
+    return f"Did you mean {by_text[closest[0]]!r}?" if closest else ""

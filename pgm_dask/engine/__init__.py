@@ -1,0 +1,1 @@
+"""Reading, coded blocks, rounds of tasks and batch jobs. The only Dask."""

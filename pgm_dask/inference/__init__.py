@@ -1,0 +1,1 @@
+"""Probabilities of cells under each kind of model, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Grids, bins, information and univariate distributions: arithmetic on counts."""

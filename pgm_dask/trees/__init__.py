@@ -1,0 +1,1 @@
+"""Decision trees for one column, and the grower that builds them from counts."""
