@@ -1,0 +1,43 @@
+"""Held-out density on tables of labels and numbers, scored so that neither spikes nor zeros decide it."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from benchmarks import DATA
+
+FIVE = ("abalone", "wine_quality", "california_housing", "diamonds", "adult")
+MAX_ROWS = 60_000
+FLOOR_WEIGHT = 0.01
+
+
+def read(name: str) -> pd.DataFrame:
+    return pd.read_parquet(DATA / "tables" / f"{name}.parquet")
+
+
+def split(name: str, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Training and test rows, 80 to 20: complete, shuffled, each number blurred over one resolution step."""
+    rng = np.random.default_rng(seed)
+    rows = read(name).dropna().sample(frac=1, random_state=rng).head(MAX_ROWS).reset_index(drop=True)
+    for column in rows.select_dtypes("number"):
+        rows[column] = rows[column] + resolution(rows[column]) * rng.uniform(-0.5, 0.5, len(rows))
+    cut = int(0.8 * len(rows))
+    return rows[:cut], rows[cut:]
+
+
+def resolution(values: pd.Series) -> float:
+    """The usual gap between neighbouring distinct values."""
+    return float(np.median(np.diff(np.unique(values))))
+
+
+def robust_score(log_p: np.ndarray | pd.Series, train: pd.DataFrame, test: pd.DataFrame) -> float:
+    """Mean log(0.99 p + 0.01 q) over the test rows, with q a heavy-tailed model of independent columns."""
+    log_q = sum(_log_marginal(train[column], test[column]) for column in train)
+    return float(np.logaddexp(np.log1p(-FLOOR_WEIGHT) + np.asarray(log_p), np.log(FLOOR_WEIGHT) + log_q).mean())
+
+
+def _log_marginal(train: pd.Series, test: pd.Series) -> np.ndarray:
+    if pd.api.types.is_numeric_dtype(train):
+        return np.asarray(stats.t.logpdf(test, df=3, loc=train.median(), scale=train.std()))
+    counts = test.map(train.value_counts()).fillna(1)  # an unseen label counts as seen once
+    return np.log(counts.to_numpy(float) / len(train))
