@@ -1,0 +1,25 @@
+"""Names for the arrays that pass between layers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+# (variables, rows), a byte each. A variable with n levels takes codes 0..n-1, and n where it is not observed.
+Codes = NDArray[np.uint8]
+
+
+def offsets(lengths: Any) -> Ints:
+    """Where each of several pieces starts when they are laid end to end, then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def normalised(weights: NDArray[Any]) -> Floats:
+    """Distributions along the last axis; uniform where there is no weight at all."""
+    totals = weights.sum(axis=-1, keepdims=True)
+    uniform = np.full(weights.shape, 1 / weights.shape[-1])
+    np.divide(weights, totals, out=uniform, where=totals > 0)
+    return uniform

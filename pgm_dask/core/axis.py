@@ -1,0 +1,145 @@
+"""Numbers, dates, times and durations as positions on one line of floats, and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgm_dask.core.arrays import Floats
+from pgm_dask.core.model_file import stored
+
+_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+SECONDS_PER_DAY = 86_400
+
+
+def is_number(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(dtype) or pa.types.is_floating(dtype) or pa.types.is_decimal(dtype))
+
+
+def family(dtype: pa.DataType) -> str | None:
+    """Types of one family can stand in for each other. None for a type that cannot be modelled."""
+    types = pa.types
+    if types.is_dictionary(dtype):
+        return family(dtype.value_type)
+    families = {
+        "numbers": is_number(dtype),
+        "text": types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype),
+        "bytes": types.is_binary(dtype)
+        or types.is_large_binary(dtype)
+        or types.is_binary_view(dtype)
+        or types.is_fixed_size_binary(dtype),
+        "booleans": types.is_boolean(dtype),
+        "dates": types.is_date(dtype) or types.is_timestamp(dtype),
+        "times of day": types.is_time(dtype),
+        "durations": types.is_duration(dtype),
+    }
+    return next((name for name, matches in families.items() if matches), None)
+
+
+@stored("axis")
+@dataclass(frozen=True)
+class Axis:
+    """A position is `value - origin`, in seconds for time. The origin keeps floats exact on large integers."""
+
+    dtype: pa.DataType
+    origin: int = 0
+
+    @property
+    def is_time(self) -> bool:
+        return not is_number(self.dtype)
+
+    def positions(self, values: pa.Array) -> Floats:
+        """NaN for a null. `values` may have any type of this axis's family."""
+        if self.is_time:
+            values = self._in_own_zone(values)
+            own, theirs = _ticks_per_second(self.dtype), _ticks_per_second(values.type)
+            return _shifted(ticks(values), round(self.origin * theirs / own) if theirs != own else self.origin) / theirs
+        if self.origin and pa.types.is_integer(values.type):
+            return _shifted(values, self.origin)
+        if pa.types.is_decimal(values.type):
+            values = values.cast(pa.string())  # the direct cast is not the nearest float: 0.1 would miss its point mass
+        elif pa.types.is_floating(self.dtype) and pa.types.is_floating(values.type):
+            values = values.cast(self.dtype, safe=False)  # 0.1 as typed is the 0.1 that a float32 column stores
+        floats: Floats = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return floats - self.origin if self.origin else floats
+
+    def position(self, value: Any) -> float:
+        """One value as a user types it; raises TypeError or ValueError if it does not belong on this axis."""
+        if isinstance(value, str) and self.is_time:
+            value = pd.Timedelta(value) if pa.types.is_duration(self.dtype) else pd.Timestamp(value)
+            value = value.time() if pa.types.is_time(self.dtype) else value
+        elif isinstance(value, np.datetime64):
+            value = pd.Timestamp(value)
+        array = pa.array([value])
+        if family(array.type) != family(self.dtype):
+            raise TypeError(f"{value!r} is not among {family(self.dtype)}")
+        return float(self.positions(array)[0])
+
+    def values(self, positions: Floats) -> pa.Array:
+        """The nearest values that the type can hold; null for NaN."""
+        missing = np.isnan(positions)
+        positions = np.where(missing, 0, positions)
+        if pa.types.is_floating(self.dtype):
+            largest = float(np.finfo(self.dtype.to_pandas_dtype()).max)
+            return pa.array(np.clip(positions, -largest, largest), mask=missing).cast(self.dtype, safe=False)
+        if pa.types.is_decimal(self.dtype):
+            largest = (10.0**self.dtype.precision * (1 - 1e-15) - 1) / 10.0**self.dtype.scale
+            return pa.array(np.clip(positions, -largest, largest), mask=missing).cast(self.dtype, safe=False)
+        per_second = _ticks_per_second(self.dtype) if self.is_time else 1
+        storage = np.dtype((_tick_type(self.dtype) if self.is_time else self.dtype).to_pandas_dtype())
+        low, high = self._tick_range(storage, per_second)
+        inward = 1 - 2.0**-52  # a float near 2^63 may round to just beyond the type
+        steps = np.rint(np.clip(positions * per_second, (low - self.origin) * inward, (high - self.origin) * inward))
+        size = np.abs(steps).astype(np.uint64)
+        wrapped = np.where(steps < 0, -size, size) + np.uint64(self.origin % 2**64)
+        return pa.array(wrapped.astype(storage), mask=missing).view(self.dtype)
+
+    def statistics(self, positions: Floats) -> pa.Array:
+        """Like `values`, for means and the like, which on a line of numbers need not be whole."""
+        return self.values(positions) if self.is_time else pa.array(positions + float(self.origin), from_pandas=True)
+
+    def _tick_range(self, storage: np.dtype[Any], per_second: float) -> tuple[int, int]:
+        low, high = int(np.iinfo(storage).min), int(np.iinfo(storage).max)
+        if pa.types.is_time(self.dtype):
+            return 0, round(SECONDS_PER_DAY * per_second) - 1
+        if family(self.dtype) == "dates":  # Python's dates run from year 1 to 9999
+            return max(low + 1, round(-62_135_510_400 * per_second)), min(high, round(253_402_128_000 * per_second))
+        return low, high
+
+    def _in_own_zone(self, values: pa.Array) -> pa.Array:
+        """A time without a zone is read on the column's own clock."""
+        zone = getattr(self.dtype, "tz", None)
+        if zone and not getattr(values.type, "tz", None):
+            naive = values.cast(pa.timestamp("s")) if pa.types.is_date(values.type) else values
+            return pc.assume_timezone(naive, zone, ambiguous="earliest", nonexistent="latest")
+        if not zone and getattr(values.type, "tz", None):
+            raise TypeError("it has a time zone, and the column had none")
+        return values
+
+
+def ticks(times: pa.Array) -> pa.Array:
+    """The integers under an array of times."""
+    return times.view(_tick_type(times.type))
+
+
+def _tick_type(dtype: pa.DataType) -> pa.DataType:
+    return pa.int32() if dtype.bit_width == 32 else pa.int64()
+
+
+def _ticks_per_second(dtype: pa.DataType) -> float:
+    if pa.types.is_date(dtype):
+        return 1 / SECONDS_PER_DAY if pa.types.is_date32(dtype) else 1e3
+    return _TICKS_PER_SECOND[dtype.unit]
+
+
+def _shifted(integers: pa.Array, origin: int) -> Floats:
+    """integers - origin without overflow, exact wherever the difference is small."""
+    plain = integers.fill_null(0).to_numpy()
+    rough = plain.astype(np.float64) - float(origin)
+    exact = (plain.astype(np.uint64) - np.uint64(origin % 2**64)).view(np.int64)
+    shifted: Floats = np.where(np.abs(rough) < 2.0**62, exact, rough)
+    shifted[integers.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    return shifted

@@ -1,0 +1,141 @@
+"""The model file: a zip of `model.json`, a tree of named records, and `arrays.bin`, the arrays that it points to.
+
+Only dataclasses marked `@stored` are written or rebuilt, so opening a file runs no code from it. Their record names and
+field names are the format: renaming one needs a new VERSION and a migration, while a new field needs only a default.
+"""
+
+import dataclasses
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from pgm_dask.core.errors import ModelFileError
+from pgm_dask.core.files import Location, read_bytes, without_credentials, write_atomically
+
+FORMAT = "pgm-dask"
+VERSION = 1
+
+T = TypeVar("T")
+_RECORDS: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
+
+
+def stored(name: str) -> Callable[[type[T]], type[T]]:
+    """Lets a dataclass into the file. Its fields hold scalars, tuples, dicts by text, arrays, Arrow types and records."""
+
+    def register(cls: type[T]) -> type[T]:
+        _RECORDS[name], _NAMES[cls] = cls, name
+        return cls
+
+    return register
+
+
+def write_model(model: object, location: Location, storage_options: dict[str, Any] | None = None) -> None:
+    packer = _Packer()
+    document = {"format": FORMAT, "version": VERSION, "model": packer.pack(model), "records": packer.records}
+    members = {"model.json": json.dumps(document, allow_nan=False).encode(), "arrays.bin": packer.blob.getvalue()}
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as file:
+        for name, content in members.items():  # a bare ZipInfo has a fixed date: equal models give equal bytes
+            file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    try:
+        write_atomically(location, archive.getvalue(), storage_options)
+    except OSError as error:
+        raise ModelFileError(
+            f"Cannot write the model to {without_credentials(location)}: {error.strerror or error}. "
+            "Choose a file in a writable folder with free space."
+        ) from error
+
+
+def read_model(location: Location, storage_options: dict[str, Any] | None = None) -> object:
+    name = without_credentials(location)
+    try:
+        content = read_bytes(location, storage_options)
+    except OSError as error:
+        cause = error.strerror or type(error).__name__
+        raise ModelFileError(f"Cannot open the model {name}: {cause}. Check the path.") from error
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as file:
+            document = json.loads(file.read("model.json"))
+            if document["version"] > VERSION:
+                raise ModelFileError(
+                    f"{name} has format version {document['version']}, newer than the {VERSION} that this release "
+                    "reads. Upgrade pgm-dask."
+                )
+            return _Unpacker(document["records"], file.read("arrays.bin")).unpack(document["model"])
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+        raise ModelFileError(
+            f"{name} is damaged or is not a pgm-dask model ({error}). Restore it from a copy, or learn it again."
+        ) from error
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self.blob = io.BytesIO()
+        self.records: list[dict[str, Any]] = []
+        self._seen: dict[int, int] = {}  # the members of a mixture share their variables, which are written once
+
+    def pack(self, value: Any) -> Any:
+        match value:
+            case np.generic():
+                return self.pack(value.item())
+            case float() if not math.isfinite(value):
+                return {"float": str(value)}
+            case None | bool() | int() | float() | str():
+                return value
+            case tuple() | list():
+                return [self.pack(item) for item in value]
+            case dict():
+                return {"dict": {key: self.pack(item) for key, item in value.items()}}
+            case np.ndarray():
+                npy = io.BytesIO()
+                np.save(npy, value, allow_pickle=False)
+                return {"array": self._append(npy.getvalue())}
+            case pa.Array():
+                batch = pa.record_batch({"values": value})
+                return {"arrow": self._append(batch.schema.serialize().to_pybytes() + batch.serialize().to_pybytes())}
+            case pa.DataType():
+                return {"type": self._append(pa.schema({"values": value}).serialize().to_pybytes())}
+        if id(value) not in self._seen:
+            fields = {f.name.lstrip("_"): self.pack(getattr(value, f.name)) for f in dataclasses.fields(value)}
+            self._seen[id(value)] = len(self.records)
+            self.records.append({"name": _NAMES[type(value)], "fields": fields})
+        return {"record": self._seen[id(value)]}
+
+    def _append(self, content: bytes) -> list[int]:
+        return [self.blob.tell(), self.blob.write(content)]
+
+
+class _Unpacker:
+    def __init__(self, records: list[dict[str, Any]], blob: bytes) -> None:
+        self._blob = blob
+        self._built: list[object] = []
+        for record in records:  # a record points only to earlier ones
+            cls = _RECORDS[record["name"]]
+            names = {field.name.lstrip("_"): field.name for field in dataclasses.fields(cls)}
+            self._built.append(cls(**{names[key]: self.unpack(value) for key, value in record["fields"].items()}))
+
+    def unpack(self, value: Any) -> Any:
+        match value:
+            case list():
+                return tuple(self.unpack(item) for item in value)
+            case {"float": text}:
+                return float(text)
+            case {"dict": items}:
+                return {key: self.unpack(item) for key, item in items.items()}
+            case {"array": [start, length]}:
+                return np.load(io.BytesIO(self._blob[start : start + length]), allow_pickle=False)
+            case {"arrow": [start, length]}:
+                return pa.ipc.open_stream(self._blob[start : start + length]).read_next_batch()["values"]
+            case {"type": [start, length]}:
+                return pa.ipc.read_schema(pa.py_buffer(self._blob[start : start + length])).field("values").type
+            case {"record": index}:
+                return self._built[index]
+        return value

@@ -1,0 +1,50 @@
+"""What each kind of model must compute. Everything that users ask is built from this, in cells rather than values."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+
+from pgm_dask.core.arrays import Floats, Ints
+
+# Variable index -> a weight for each of its cells: the share of the cell that the event covers, scaled by any constant.
+Evidence = dict[int, Floats]
+
+
+@dataclass
+class Effort:
+    """How one question may be answered, and how it was."""
+
+    method: Literal["auto", "exact", "sample"] = "auto"
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    standard_error: float | None = None  # set by whoever samples; the question then warns once
+
+    def sampled(self, standard_error: float) -> None:
+        self.standard_error = max(self.standard_error or 0.0, standard_error)
+
+
+class Inference(Protocol):
+    """Rows come as `cells`, (variables, rows) int32, with a variable's `size` where it is not observed."""
+
+    def log_mass(self, evidence: Evidence, effort: Effort) -> float:
+        """log of the sum, over all cells, of their probability times the weights; -inf if that is zero."""
+
+    def posterior(self, variable: int, evidence: Evidence, effort: Effort) -> Floats:
+        """P(cell | evidence), the variable's own weights included. All zeros if any of the evidence is impossible."""
+
+    def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
+        """Up to k assignments (a cell per variable) with log(probability x the peaks of their cells), best first.
+
+        peaks[v][cell] is the mass or density of the likeliest allowed value given the cell, and 0 where the evidence
+        excludes the cell; `evidence` is passed as well, for pruning. Assignments differ in some variable that is not
+        continuous, and each has its continuous variables in their best cells. Empty if the evidence is impossible.
+        """
+
+    def draw(self, rows: int, evidence: Evidence, effort: Effort) -> Ints:
+        """(variables, rows) cells drawn from the posterior. The evidence is known to be possible."""
+
+    def log_rows(self, cells: Ints, effort: Effort) -> Floats:
+        """log P(observed cells) for each row."""
+
+    def row_posteriors(self, cells: Ints, variable: int, effort: Effort) -> Floats:
+        """(rows, size) P(cell of the variable | the row's other observed cells); zeros for an impossible row."""

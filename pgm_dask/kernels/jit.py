@@ -1,0 +1,20 @@
+"""The one way that kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compiles on first call, releases the GIL, and keeps the machine code on disk for later processes.
+
+    The cache notices changes to the kernel's own file only, so a kernel and its callees share a file. A kernel pickles
+    by value and loses its cache on the way, so tasks call plain functions that call kernels.
+    """
+    try:
+        return cast(F, numba.njit(function, nogil=True, error_model="numpy", cache=True))
+    except RuntimeError:  # no writable folder for the cache, as in a read-only install
+        return cast(F, numba.njit(function, nogil=True, error_model="numpy"))

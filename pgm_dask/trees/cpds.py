@@ -1,0 +1,83 @@
+"""Conditional distributions P(variable | parents) over bins, as a table or as a tree."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Floats, Ints, offsets
+from pgm_dask.core.model_file import stored
+
+MAX_TABLE_CELLS = 2**20
+
+
+@stored("tree_cpd")
+@dataclass(frozen=True, eq=False)
+class TreeCPD:
+    """A flat tree. Node 0 is the root, and a child comes after its parent.
+
+    A row with code c for `split[node]` goes on to `branches[starts[node] + c]`. The branch for "not observed", the last
+    of a node's, leads back to the node: the row stops there and takes that node's distribution.
+    """
+
+    split: Ints  # (nodes,) variable index; -1 at a leaf
+    starts: Ints  # (nodes + 1,)
+    branches: Ints
+    probabilities: Floats  # (nodes, states)
+    rows: Floats  # (nodes,) training rows that reached the node
+
+    @cached_property
+    def parents(self) -> tuple[int, ...]:
+        return tuple(np.unique(self.split[self.split >= 0]).tolist())
+
+    def children(self, node: int) -> Ints:
+        """The child for each state of the node's variable."""
+        return self.branches[self.starts[node] : self.starts[node + 1] - 1]
+
+    def leaves(self) -> list[tuple[int, dict[int, Bools]]]:
+        """Each leaf, left to right, with the states of each variable on its path that lead to it."""
+        found, stack = [], [(0, dict[int, Bools]())]
+        while stack:
+            node, allowed = stack.pop()
+            if (variable := int(self.split[node])) < 0:
+                found.append((node, allowed))
+                continue
+            children = self.children(node)
+            for child in np.unique(children)[::-1]:
+                stack.append((int(child), allowed | {variable: (children == child) & allowed.get(variable, True)}))
+        return found
+
+    def as_tree(self) -> "TreeCPD":
+        return self
+
+
+@stored("table_cpd")
+@dataclass(frozen=True, eq=False)
+class TableCPD:
+    parents: tuple[int, ...]
+    probabilities: Floats  # (states of each parent..., states)
+    rows: Floats  # (states of each parent...) training rows; fractional where nulls were filled in
+
+    def as_tree(self) -> TreeCPD:
+        """The same distribution as a tree that splits on each parent in turn, so one set of kernels serves both.
+
+        Its last nodes are the table's rows, in order. The inner nodes are not for rows to stop at.
+        """
+        *sizes, states = self.probabilities.shape
+        widths = [math.prod(sizes[:depth]) for depth in range(len(sizes) + 1)]
+        first = offsets(widths)
+        branches = [
+            np.column_stack([np.arange(first[d + 1], first[d + 2]).reshape(-1, size), np.arange(first[d], first[d + 1])])
+            for d, size in enumerate(sizes)
+        ]
+        return TreeCPD(
+            split=np.repeat([*self.parents, -1], widths).astype(np.int32),
+            starts=offsets(np.repeat([size + 1 for size in sizes] + [0], widths)),
+            branches=np.concatenate([np.empty(0, int), *(b.ravel() for b in branches)]).astype(np.int32),
+            probabilities=np.vstack([np.full((first[-2], states), 1 / states), self.probabilities.reshape(-1, states)]),
+            rows=np.concatenate([np.zeros(first[-2]), self.rows.ravel()]),
+        )
+
+
+CPD = TableCPD | TreeCPD
