@@ -1,0 +1,47 @@
+"""Cutting a table, by decoded size, into stripes of rows and groups of columns."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+TILE_BYTES = 80_000_000  # a few per thread fit a worker of 1.5 GB, with the decoder's own buffers
+SMALLEST_TILE_BYTES = 2_000_000  # below this, a task costs more than it saves
+
+
+class Span(NamedTuple):
+    """Rows `start:stop` of one part. A part is what is best read whole: a row group, a chunk, a partition."""
+
+    part: int
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+
+def tile_budget(total_bytes: float, threads: int) -> float:
+    return min(TILE_BYTES, max(SMALLEST_TILE_BYTES, total_bytes / threads))
+
+
+def cut(rows: Sequence[int], sizes: NDArray[np.float64]) -> list[Span]:
+    """Each part as one span, or as several equal ones if its size passes TILE_BYTES."""
+    spans = []
+    for part, count in enumerate(rows):
+        pieces = min(count, max(1, math.ceil(sizes[part] / TILE_BYTES)))
+        spans += [Span(part, count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+    return spans
+
+
+def pack(sizes: NDArray[np.float64], budget: float) -> list[slice]:
+    """Runs of neighbours of about `budget` bytes; only an item that is alone can pass TILE_BYTES."""
+    runs, start, filled = [], 0, 0.0
+    for index, size in enumerate(sizes.tolist()):
+        if index > start and (filled >= budget or filled + size > TILE_BYTES):
+            runs.append(slice(start, index))
+            start, filled = index, 0.0
+        filled += size
+    return [*runs, slice(start, len(sizes))] if len(sizes) else []

@@ -1,0 +1,183 @@
+"""Which files a path, URL or pattern means, and whether they are still the same."""
+
+import glob
+import posixpath
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import fsspec
+import pyarrow as pa
+from fsspec.implementations.local import LocalFileSystem
+
+from pgm_dask.core.errors import DataError, DataWarning, PgmError
+
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "modify", "created")
+_PARQUET_NAME = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
+_DELIMITED_NAME = re.compile(r"\.(csv|tsv)(\.\w{2,4})?$", re.IGNORECASE)
+_STILL = "Run again when nothing is writing to the input."
+
+
+def without_credentials(text: str) -> str:
+    """Drop `user:password@` and the query string from every URL in the text."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"""(\w://[^?\s]*)\?[^\s'"]*=[^\s'"]*""", r"\1", text)
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    path: str  # without credentials
+    size: int
+    version: str  # an ETag or a modification time
+
+
+@dataclass(frozen=True)
+class File:
+    record: FileRecord
+    filesystem: fsspec.AbstractFileSystem = field(repr=False)
+    path: str = field(repr=False)  # as the filesystem knows it
+    root: str = field(repr=False)  # the folder that the user named, or that holds the file that they named
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, LocalFileSystem)
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """The listed version of the file. Whatever goes wrong inside becomes a DataError that names it."""
+        try:
+            with pa.OSFile(self.path) if self.is_local else self._open_remote() as handle:
+                yield handle
+        except (PgmError, MemoryError):
+            raise
+        except Exception as error:  # each filesystem and decoder has exceptions of its own
+            self.check_unchanged()
+            cause = without_credentials(str(error)).strip().rstrip(".")
+            remedy = "Grant access to it" if isinstance(error, PermissionError) else "Restore it or move it away"
+            raise DataError(f"Cannot read {self.record.path}: {cause}. {remedy}.") from None
+        self.check_unchanged()  # afterwards, so that a change during the read is noticed too
+
+    def check_unchanged(self) -> None:
+        self.filesystem.invalidate_cache()
+        with _reaching(self.record.path):
+            try:
+                now = _record(self.filesystem, self.path, self.filesystem.info(self.path))
+            except FileNotFoundError:
+                raise DataError(
+                    f"{self.record.path} was removed during the run, or a worker cannot see it. {_STILL} "
+                    "On a cluster, every worker needs the files under the same path."
+                ) from None
+        if now != self.record:
+            raise DataError(f"{self.record.path} changed during the run. {_STILL}")
+
+    def _open_remote(self) -> Any:
+        return self.filesystem.open(self.path, cache_type="none")  # Arrow knows the ranges it needs
+
+
+class Listing:
+    """The data files under some URLs, sorted by path, each once."""
+
+    def __init__(self, urls: Sequence[str], storage_options: Mapping[str, Any]) -> None:
+        self._urls, self._options = urls, storage_options
+        self.name = without_credentials(urls[0]) + (f" and {len(urls) - 1} more" if len(urls) > 1 else "")
+        self._found = self._find()
+        formats = [(file, _format(file, named)) for file, named in self._found.values()]
+        parquet = [file for file, kind in formats if kind == "parquet"]
+        delimited = [file for file, kind in formats if kind == "delimited"]
+        others = [file.record.path for file, kind in formats if kind is None]
+        if parquet and delimited:
+            raise DataError(
+                f"{self.name} holds both Parquet ({parquet[0].record.path}) and CSV ({delimited[0].record.path}). "
+                "Choose one with a pattern such as 'folder/*.parquet'."
+            )
+        self.files, self.is_parquet = parquet or delimited, bool(parquet)
+        shown = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
+        if not self.files:
+            found = f" Empty, or of another format: {shown}." if others else ""
+            raise DataError(f"There is no Parquet or CSV data in {self.name}.{found} Check the path.")
+        if others:
+            warnings.warn(f"Left out, as empty or neither Parquet nor CSV: {shown}.", DataWarning, stacklevel=2)
+
+    def check_unchanged(self) -> None:
+        before, now = ({file.record for file, _ in found.values()} for found in (self._found, self._find(again=True)))
+        if differing := before ^ now:
+            path = min(record.path for record in differing)
+            was, is_there = (any(record.path == path for record in records) for records in (before, now))
+            event = "changed" if was and is_there else "was removed" if was else "was added"
+            raise DataError(f"{path} {event} during the run. {_STILL}")
+
+    def _find(self, *, again: bool = False) -> dict[str, tuple[File, bool]]:
+        """Path -> the file, and whether the user named it."""
+        found = {}
+        for url in self._urls:
+            with _reaching(url):
+                filesystem, path = fsspec.url_to_fs(url, **self._options)
+                filesystem.invalidate_cache()
+                root, entries = _expand(filesystem, path)
+            if root is None:
+                if again:
+                    continue
+                raise DataError(f"There is no file or folder {without_credentials(url)}. Check the path.")
+            for name, info in entries.items():
+                file = File(_record(filesystem, name, info), filesystem, name, root)
+                below = name[len(root) :].strip("/").split("/")
+                if "_delta_log" in below[:-1]:
+                    raise DataError(
+                        f"{without_credentials(url)} is a Delta table, whose folder also keeps deleted rows. "
+                        "Read it with a Delta library and pass the dataframe or its list of files."
+                    )
+                if name == path or not any(map(_is_leftover, below)):
+                    found[name] = file, name == path
+        return dict(sorted(found.items()))
+
+
+def _expand(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str | None, dict[str, Any]]:
+    """The root folder and the files. A path that exists is taken literally, whatever brackets it holds."""
+    try:
+        info = filesystem.info(path)
+    except FileNotFoundError:
+        if not glob.has_magic(path) or not (matches := filesystem.glob(path, detail=True)):
+            return None, {}
+        entries = {name: info for name, info in matches.items() if info["type"] != "directory"}
+        for folder in matches.keys() - entries.keys():
+            entries |= filesystem.find(folder, detail=True)
+        return posixpath.dirname(re.split(r"[*?\[]", path)[0]), entries
+    if info["type"] == "directory":
+        return path, filesystem.find(path, detail=True)
+    return posixpath.dirname(path), {path: info}
+
+
+def _is_leftover(name: str) -> bool:
+    """Spark and Hadoop keep what is not data under such names: _SUCCESS, _temporary/, .part-0.crc."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$") or not name
+
+
+def _format(file: File, named: bool) -> str | None:
+    if not file.record.size:
+        return None
+    if _PARQUET_NAME.search(file.record.path):
+        return "parquet"
+    if _DELIMITED_NAME.search(file.record.path):
+        return "delimited"
+    with file.open() as handle:
+        start = handle.read(4)
+    return "parquet" if start in (b"PAR1", b"PARE") else "delimited" if named else None
+
+
+def _record(filesystem: fsspec.AbstractFileSystem, path: str, info: Mapping[str, Any]) -> FileRecord:
+    shown = path if isinstance(filesystem, LocalFileSystem) else without_credentials(filesystem.unstrip_protocol(path))
+    return FileRecord(shown, info["size"], next((str(info[key]) for key in _VERSION_KEYS if key in info), ""))
+
+
+@contextmanager
+def _reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except PgmError:
+        raise
+    except Exception as error:  # each filesystem has exceptions of its own
+        remedy = "Install the package for it." if isinstance(error, ImportError) else "Check it and storage_options."
+        raise DataError(without_credentials(f"Cannot reach {url} ({error}). {remedy}")) from None
