@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 TILE_BYTES = 80_000_000  # a few per thread fit a worker of 1.5 GB, with the decoder's own buffers
 SMALLEST_TILE_BYTES = 2_000_000  # below this, a task costs more than it saves
+NARROWEST = 4  # bytes that a value counts for at least: decoding and coding widen booleans and small integers
 
 
 class Span(NamedTuple):

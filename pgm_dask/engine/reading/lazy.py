@@ -67,7 +67,7 @@ class DaskSource(Source):
         tasks = [graphs.task("read-schema", _schema_of, part) for part in self._project(vague).to_delayed()]
         holder = next((future.client for future in futures_of(self._frame)), None)
         found = dask.compute(*tasks, scheduler=holder)
-        known = pa.schema([(field.name, pa.null()) if field.name in vague else field for field in declared])
+        known = schemas.untyped(declared, vague)
         return schemas.unify([(self.name, known), *((f"partition {i}", schema) for i, schema in enumerate(found))])
 
 
@@ -83,12 +83,12 @@ def _schema_of(partition: pd.DataFrame) -> pa.Schema:
 
 
 def _convert(partition: pd.DataFrame, schema: pa.Schema, row_filter: RowFilter, columns: list[str]) -> pa.Table:
-    table = schemas.conform(to_arrow(partition), schema, "a partition of the Dask dataframe", encoded=False)
+    table = schemas.conform(to_arrow(partition), schema, "a partition of the Dask dataframe")
     return row_filter.apply(table).select(columns)
 
 
 def _measure(table: pa.Table) -> list[int]:
-    return [table.num_rows, *(column.nbytes for column in table.columns)]
+    return [table.num_rows, *(max(column.nbytes, layout.NARROWEST * len(column)) for column in table.columns)]
 
 
 def _join(*arguments: pa.Table) -> pa.Table:

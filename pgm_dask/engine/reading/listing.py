@@ -14,17 +14,12 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from pgm_dask.core.errors import DataError, DataWarning, PgmError
+from pgm_dask.core.files import without_credentials
 
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "modify", "created")
 _PARQUET_NAME = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 _DELIMITED_NAME = re.compile(r"\.(csv|tsv)(\.\w{2,4})?$", re.IGNORECASE)
 _STILL = "Run again when nothing is writing to the input."
-
-
-def without_credentials(text: str) -> str:
-    """Drop `user:password@` and the query string from every URL in the text."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"""(\w://[^?\s]*)\?[^\s'"]*=[^\s'"]*""", r"\1", text)
 
 
 @dataclass(frozen=True)
@@ -55,9 +50,8 @@ class File:
             raise
         except Exception as error:  # each filesystem and decoder has exceptions of its own
             self.check_unchanged()
-            cause = without_credentials(str(error)).strip().rstrip(".")
             remedy = "Grant access to it" if isinstance(error, PermissionError) else "Restore it or move it away"
-            raise DataError(f"Cannot read {self.record.path}: {cause}. {remedy}.") from None
+            raise DataError(f"Cannot read {self.record.path} ({_cause(error)}). {remedy}.") from None
         self.check_unchanged()  # afterwards, so that a change during the read is noticed too
 
     def check_unchanged(self) -> None:
@@ -83,8 +77,8 @@ class Listing:
     def __init__(self, urls: Sequence[str], storage_options: Mapping[str, Any]) -> None:
         self._urls, self._options = urls, storage_options
         self.name = without_credentials(urls[0]) + (f" and {len(urls) - 1} more" if len(urls) > 1 else "")
-        self._found = self._find()
-        formats = [(file, _format(file, named)) for file, named in self._found.values()]
+        self._formats: dict[FileRecord, str | None] = {}
+        formats = self._find()
         parquet = [file for file, kind in formats if kind == "parquet"]
         delimited = [file for file, kind in formats if kind == "delimited"]
         others = [file.record.path for file, kind in formats if kind is None]
@@ -101,16 +95,11 @@ class Listing:
         if others:
             warnings.warn(f"Left out, as empty or neither Parquet nor CSV: {shown}.", DataWarning, stacklevel=2)
 
-    def check_unchanged(self) -> None:
-        before, now = ({file.record for file, _ in found.values()} for found in (self._found, self._find(again=True)))
-        if differing := before ^ now:
-            path = min(record.path for record in differing)
-            was, is_there = (any(record.path == path for record in records) for records in (before, now))
-            event = "changed" if was and is_there else "was removed" if was else "was added"
-            raise DataError(f"{path} {event} during the run. {_STILL}")
+    def list_again(self) -> list[File]:
+        return [file for file, kind in self._find(again=True) if kind]
 
-    def _find(self, *, again: bool = False) -> dict[str, tuple[File, bool]]:
-        """Path -> the file, and whether the user named it."""
+    def _find(self, *, again: bool = False) -> list[tuple[File, str | None]]:
+        """Each file with its format."""
         found = {}
         for url in self._urls:
             with _reaching(url):
@@ -130,8 +119,18 @@ class Listing:
                         "Read it with a Delta library and pass the dataframe or its list of files."
                     )
                 if name == path or not any(map(_is_leftover, below)):
-                    found[name] = file, name == path
-        return dict(sorted(found.items()))
+                    if file.record not in self._formats:
+                        self._formats[file.record] = _format(file, named=name == path)
+                    found[file.record.path] = file, self._formats[file.record]
+        return [found[path] for path in sorted(found)]
+
+
+def require_same(before: Sequence[File], now: Sequence[File]) -> None:
+    if differing := {file.record for file in before} ^ {file.record for file in now}:
+        path = min(record.path for record in differing)
+        was_there, is_there = (any(file.record.path == path for file in files) for files in (before, now))
+        event = "changed" if was_there and is_there else "was removed" if was_there else "was added"
+        raise DataError(f"{path} {event} during the run. {_STILL}")
 
 
 def _expand(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str | None, dict[str, Any]]:
@@ -155,7 +154,7 @@ def _is_leftover(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$") or not name
 
 
-def _format(file: File, named: bool) -> str | None:
+def _format(file: File, *, named: bool) -> str | None:
     if not file.record.size:
         return None
     if _PARQUET_NAME.search(file.record.path):
@@ -180,4 +179,8 @@ def _reaching(url: str) -> Iterator[None]:
         raise
     except Exception as error:  # each filesystem has exceptions of its own
         remedy = "Install the package for it." if isinstance(error, ImportError) else "Check it and storage_options."
-        raise DataError(without_credentials(f"Cannot reach {url} ({error}). {remedy}")) from None
+        raise DataError(f"Cannot reach {without_credentials(url)} ({_cause(error)}). {remedy}") from None
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(map(without_credentials, str(error).split())).rstrip(".") or type(error).__name__

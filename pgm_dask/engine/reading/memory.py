@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pgm_dask.engine.frames import pandas_types, require_unique, to_arrow
 from pgm_dask.engine.reading import schemas
 from pgm_dask.engine.reading.filters import Filter, RowFilter
-from pgm_dask.engine.reading.layout import Span
+from pgm_dask.engine.reading.layout import NARROWEST, Span
 from pgm_dask.engine.reading.stored import Read, StoredSource
 
 PART_ROWS = 65_536  # a table in memory can be cut anywhere
@@ -29,9 +29,8 @@ class TableSource(StoredSource):
         self._filter = RowFilter(filters, self.schema)
 
     def _sizes(self, schema: pa.Schema, *, encoded: bool) -> NDArray[np.float64]:
-        columns = [self._table[name] for name in schema.names]
-        sizes = [values.nbytes + 4 * len(values) * pa.types.is_dictionary(values.type) for values in columns]
-        return np.outer(self._rows, sizes) / max(1, self._table.num_rows)
+        widths = [self._table[name].nbytes / max(1, self._table.num_rows) for name in schema.names]
+        return np.outer(self._rows, np.maximum(widths, NARROWEST))
 
     def _reader(self, spans: Sequence[Span], schema: pa.Schema, *, encoded: bool) -> Read:
         runs: list[list[int]] = []
@@ -54,7 +53,7 @@ def from_arrow(table: pa.Table, filters: Sequence[Filter]) -> TableSource:
     require_unique(table.column_names, "the Arrow table")
     for name, values in schemas.recorded_ranges(table.schema, table.num_rows).items():
         table = table.append_column(name, pa.array(np.arange(values.start, values.stop, values.step)))
-    return TableSource("the Arrow table", table, schemas.recorded_types(table.schema), filters)
+    return TableSource("the Arrow table", table, schemas.recorded_types(table.schema, table.schema), filters)
 
 
 class _Slice:
@@ -62,7 +61,7 @@ class _Slice:
         self._table, self._schema = table, schema
 
     def __call__(self) -> pa.Table:
-        return schemas.conform(self._table, self._schema, "the table", encoded=False)
+        return schemas.conform(self._table, self._schema, "the table")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled slice would carry the whole table's buffers.

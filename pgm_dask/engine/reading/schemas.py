@@ -1,6 +1,6 @@
 """One schema for files or partitions that differ, and each part's values in that schema."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -41,13 +41,22 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
     return pa.schema([(name, stored) for name, stored in types.items() if not is_unnamed_index(name)])
 
 
-def conform(table: pa.Table, schema: pa.Schema, where: str, *, encoded: bool) -> pa.Table:
-    """The schema's columns in its types, null where absent. With `encoded`, all text is in dictionaries."""
+def untyped(schema: pa.Schema, names: Container[str]) -> pa.Schema:
+    """The schema with these columns as nulls, which unify with any type."""
+    return pa.schema([(field.name, pa.null()) if field.name in names else field for field in schema])
+
+
+def with_dictionaries(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([(f.name, pa.dictionary(pa.int32(), f.type)) if is_text(f.type) else f for f in schema])
+
+
+def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:
+    """The schema's columns in its types, null where absent."""
+    if table.schema.equals(schema):
+        return table
     present = set(table.column_names)
     columns = []
     for name, wanted in zip(schema.names, schema.types, strict=True):
-        if encoded and is_text(wanted):
-            wanted = pa.dictionary(pa.int32(), wanted)
         try:
             columns.append(_cast(table[name], wanted) if name in present else pa.nulls(table.num_rows, wanted))
         except pa.ArrowException as error:
@@ -55,13 +64,15 @@ def conform(table: pa.Table, schema: pa.Schema, where: str, *, encoded: bool) ->
                 f"Column {name!r} of {where} does not fit {value_type(wanted)}, the type of the whole column ({error}). "
                 "Give it the same type everywhere."
             ) from None
-    return pa.table(columns, names=schema.names) if columns else table.select([])
+    return pa.table(columns, schema=schema) if columns else table.select([])
 
 
-def recorded_types(schema: pa.Schema) -> dict[str, str]:
-    """The extension dtypes that pandas noted when it wrote this schema."""
-    noted = {str(column.get("field_name")): str(column.get("numpy_type")) for column in _notes(schema, "columns")}
-    return {name: dtype for name, dtype in noted.items() if EXTENSION_DTYPE.fullmatch(dtype)}
+def recorded_types(written: pa.Schema, unified: pa.Schema) -> dict[str, str]:
+    """The extension dtypes that pandas noted on writing, for the columns that other files did not widen."""
+    noted = {str(column.get("field_name")): str(column.get("numpy_type")) for column in _notes(written, "columns")}
+    types = dict(zip(unified.names, unified.types, strict=True))
+    kept = {field.name for field in written if field.type == types.get(field.name)}
+    return {name: dtype for name, dtype in noted.items() if name in kept and EXTENSION_DTYPE.fullmatch(dtype)}
 
 
 def recorded_text(schema: pa.Schema) -> set[str]:

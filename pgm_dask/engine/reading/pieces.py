@@ -1,0 +1,77 @@
+"""The work of a read task: pieces of Parquet files into one Arrow table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pgm_dask.core.errors import DataError
+from pgm_dask.engine.reading import schemas
+from pgm_dask.engine.reading.footers import open_parquet
+from pgm_dask.engine.reading.listing import File
+
+_BATCH_ROWS = 32_768  # chunks smaller than this cost more to handle than to join
+_BUFFER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """`rows` rows from some row groups of a file, after `skip` rows."""
+
+    file: File
+    groups: list[int]
+    skip: int
+    rows: int
+    dictionaries: frozenset[str]  # the columns that can be read straight into dictionaries
+    ranges: dict[str, range]  # columns that the file does not store: a named RangeIndex
+    keys: dict[str, pa.Scalar]  # and what its folders' names say
+
+
+def read_pieces(pieces: Sequence[Piece], schema: pa.Schema, *, encoded: bool) -> pa.Table:
+    """With `encoded`, text stays in the dictionaries that Parquet keeps it in, and no row becomes a string."""
+    text = {field.name for field in schema if schemas.is_text(field.type)}
+    wanted = schemas.with_dictionaries(schema) if encoded else schema
+    names = schema.names
+    tables = [schemas.conform(_read(piece, names, text), wanted, piece.file.record.path) for piece in pieces]
+    table = pa.concat_tables(tables)
+    if table.num_columns and table.num_rows < _BATCH_ROWS * table.column(0).num_chunks // 2:
+        return table.unify_dictionaries().combine_chunks()
+    return table
+
+
+def _read(piece: Piece, names: list[str], text: set[str]) -> pa.Table:
+    with piece.file.open() as handle:
+        local = piece.file.is_local
+        parquet = open_parquet(
+            handle,
+            read_dictionary=text & piece.dictionaries,
+            pre_buffer=not local and not piece.skip,  # one request for neighbouring columns
+            buffer_size=_BUFFER_BYTES,
+        )
+        if piece.rows == sum(parquet.metadata.row_group(group).num_rows for group in piece.groups):
+            table = parquet.read_row_groups(piece.groups, names, use_threads=False)
+        else:
+            table = _read_in_batches(parquet, piece, names)
+    if table.num_rows != piece.rows:
+        raise DataError(f"{piece.file.record.path} holds fewer rows than its footer says. Restore it or move it away.")
+    for name, values in piece.ranges.items():
+        table = table.append_column(name, pa.array(np.arange(values.start, values.stop, values.step)))
+    for name, value in piece.keys.items():
+        if name in names and name not in table.column_names:
+            table = table.append_column(name, pa.repeat(value, piece.rows))
+    return table
+
+
+def _read_in_batches(parquet: pq.ParquetFile, piece: Piece, names: list[str]) -> pa.Table:
+    """Parquet cannot seek to a row, so the rows before the piece are decoded and dropped."""
+    batches, position, stop = [], 0, piece.skip + piece.rows
+    for batch in parquet.iter_batches(min(_BATCH_ROWS, piece.rows), piece.groups, names, use_threads=False):
+        first, last = max(piece.skip - position, 0), min(stop - position, batch.num_rows)
+        if first < last:
+            batches.append(batch.slice(first, last - first))
+        position += batch.num_rows
+        if position >= stop:
+            break
+    return pa.Table.from_batches(batches)

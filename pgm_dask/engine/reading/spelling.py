@@ -1,0 +1,134 @@
+"""The values that a column of text spells, for CSV files and folder names.
+
+A column changes type only if every cell agrees, and never by a guess: what is doubtful stays text, with a remark.
+"""
+
+from collections.abc import Callable
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_WHOLE = r"[+-]?(0|[1-9]\d*)"  # not 007
+_EXPONENT = r"(e[+-]?\d+)?"
+_NUMBER = rf"({_WHOLE}(\.\d*)?|[+-]?\.\d+){_EXPONENT}|[+-]?inf(inity)?"
+_COMMA_NUMBER = rf"{_WHOLE}(,\d+)?{_EXPONENT}"
+_COMMA_THOUSANDS = r"[+-]?(0|[1-9]\d{0,2}(,\d{3})*)"
+_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
+_MISSING = r"na|n/a|#n/a|<na>|nan|nat|null|none|\\n|[?.-]|"
+_LIKE_A_NUMBER = r"[-+(\x{2212}]?\p{Sc}?\s?[-+]?[.,]?\d[\d.,'\x{2019}\s\p{Zs}]*(e[+-]?\d+)?(%|\p{Sc}|\)|-)?"
+_DAY_FORMATS = (
+    *(mark.join(order) for mark in "/.-" for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
+    *(day.replace("%b", month) for day in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y") for month in ("%b", "%B")),
+)
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_LIKE_A_DAY = r"(\d{1,4}[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{1,4}|[a-z]{3,9} \d\d?,? \d{4})([ t]\d\d?:.*)?"
+
+Remark = Callable[[str], None]
+
+
+def exact_values(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For what a program wrote: booleans, numbers and ISO dates, provided that different texts stay different."""
+    values = _plain(text)
+    distinct = pc.count_distinct(text).as_py()
+    return values if values is not None and pc.count_distinct(values).as_py() == distinct else text
+
+
+def spelled_values(text: pa.ChunkedArray, remark: Remark) -> pa.ChunkedArray | pa.Array:
+    """For what a person or a spreadsheet may have written. Each distinct text is looked at once."""
+    labels = pc.unique(text).drop_null()
+    if not len(labels):
+        return pa.nulls(len(text))
+    cells = pc.utf8_trim_whitespace(labels)
+    missing = _matches(cells, _MISSING)
+    cells = pc.if_else(missing, None, cells)
+    if cells.null_count == len(cells):
+        return text
+    for read in (lambda cells, _: _plain(cells), _comma_numbers, _written_days):
+        if (values := read(cells, remark)) is not None:
+            if markers := [label for label in labels.filter(missing).to_pylist() if label.strip()]:
+                remark(f"has {', '.join(map(repr, markers))} among its values, read as missing")
+            return values.take(pc.index_in(text, labels))
+    _remark_on_text(cells.drop_null(), remark)
+    return text
+
+
+def _plain(cells: pa.Array) -> pa.Array | None:
+    """Spellings that mean one thing everywhere."""
+    try:
+        if _all(cells, "true|false"):
+            return cells.cast(pa.bool_())
+        if _all(cells, _WHOLE):
+            signed = pc.any(pc.starts_with(cells, "-")).as_py() or _all(cells, r".{1,18}|[1-8].{18}")
+            return pc.utf8_ltrim(cells, "+").cast(pa.int64() if signed else pa.uint64())
+        if _all(cells, _NUMBER) and not _all(cells, r"\d+|\d+e\d+"):  # 1E5 beside 2E1 is rather a code
+            return cells.cast(pa.float64())
+        if _all(cells, _ISO_DAY):
+            return cells.cast(pa.date32())
+        if _all(cells, rf"{_ISO_DAY}([ t]{_CLOCK})?"):
+            return cells.cast(pa.timestamp(_unit(cells)))
+        if _all(cells, rf"{_ISO_DAY}[ t]{_CLOCK}(z|[+-]\d\d(:?\d\d)?)"):
+            return cells.cast(pa.timestamp(_unit(cells), "UTC"))
+        if _all(cells, r"\d\d:\d\d:\d\d(\.\d+)?"):
+            return pc.binary_join_element_wise("1970-01-01", cells, " ").cast(pa.timestamp("us")).cast(pa.time64("us"))
+    except pa.ArrowInvalid:  # the 30th of February, an integer of 25 digits
+        pass
+    return None
+
+
+def _unit(moments: pa.Array) -> str:
+    return "ns" if pc.any(pc.match_substring_regex(moments, r"\.\d{7}")).as_py() else "us"
+
+
+def _comma_numbers(cells: pa.Array, remark: Remark) -> pa.Array | None:
+    """1,5 and 1.234,5 and 1,234.5 can each be read one way only; a column of nothing but 1,234 cannot."""
+    english = _all(cells, rf"{_COMMA_THOUSANDS}(\.\d+)?|{_NUMBER}")
+    continental = _all(cells, rf"{_COMMA_NUMBER}|[+-]?[1-9]\d{{0,2}}(\.\d{{3}})+(,\d+)?")
+    if english == continental:
+        return None
+    digits = pc.replace_substring(pc.replace_substring(cells, "," if english else ".", ""), ",", ".")
+    if (values := _plain(digits)) is not None and not _all(cells, r"[^,]*"):
+        example = pc.index(pc.match_substring(cells, ","), True).as_py()
+        remark(f"has commas in its numbers: {cells[example].as_py()!r} was read as {values[example].as_py()}")
+        return values
+    return None
+
+
+def _written_days(cells: pa.Array, remark: Remark) -> pa.Array | None:
+    """Dates in any one format, if no other format fits all of them with another meaning."""
+    if not _all(cells, _LIKE_A_DAY):
+        return None
+    first, readings = cells.drop_null()[:1], []
+    for day in _DAY_FORMATS:
+        for clock in _CLOCK_FORMATS:
+            if _parse(first, day + clock) is not None and (moments := _parse(cells, day + clock)) is not None:
+                readings.append(moments if clock else moments.cast(pa.date32()))
+    return readings[0] if readings and all(reading.equals(readings[0]) for reading in readings) else None
+
+
+def _parse(cells: pa.Array, form: str) -> pa.Array | None:
+    try:
+        return pa.array(pd.to_datetime(cells.to_pandas(), format=form)).cast(pa.timestamp("us"))
+    except ValueError:
+        return None
+
+
+def _remark_on_text(cells: pa.Array, remark: Remark) -> None:
+    for pattern, likeness, remedy in (
+        (_LIKE_A_DAY, "dates", "write them all as YYYY-MM-DD"),
+        (_LIKE_A_NUMBER, "numbers", "write them all like 1234.5"),
+    ):
+        alike = _matches(cells, pattern)
+        if pc.mean(alike).as_py() > 0.5:
+            odd = cells.filter(pc.invert(alike)) or cells.filter(pc.invert(_matches(cells, _NUMBER))) or cells
+            remark(f"looks like {likeness} but was kept as text, for {odd[0].as_py()!r}; if they are {likeness}, {remedy}")
+            return
+
+
+def _matches(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
+
+
+def _all(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(_matches(cells[:8], pattern), min_count=0).as_py() and pc.all(_matches(cells, pattern)).as_py())
