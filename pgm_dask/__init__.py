@@ -1,1 +1,65 @@
-"""Probabilistic models of large tables."""
+"""Bayesian networks and joint probability trees for large tables, on Dask.
+
+>>> model = pgm.learn_bn(penguins)
+>>> model.probability({"species": "Gentoo"}, given={"body_mass_g": pgm.between(5500, None)}) > 0.9
+True
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pgm_dask.core.errors import (
+        ApproximationWarning,
+        ClusterError,
+        DataError,
+        DataWarning,
+        ImpossibleEvidence,
+        ModelFileError,
+        PgmError,
+        QueryError,
+        SettingsError,
+    )
+    from pgm_dask.core.variables import Variable
+    from pgm_dask.models.bayesian_network import BayesianNetwork
+    from pgm_dask.models.dependency_network import DependencyNetwork
+    from pgm_dask.models.loading import load
+    from pgm_dask.models.mixture import Mixture
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ApproximationWarning",
+    "BayesianNetwork",
+    "ClusterError",
+    "DataError",
+    "DataWarning",
+    "DependencyNetwork",
+    "ImpossibleEvidence",
+    "Mixture",
+    "ModelFileError",
+    "PgmError",
+    "QueryError",
+    "SettingsError",
+    "Variable",
+    "load",
+]
+
+# Names load on first use, so that `--help` needs no pandas and a question needs no Dask.
+_HOMES = {
+    "load": "models.loading",
+    "Mixture": "models.mixture",
+    "DependencyNetwork": "models.dependency_network",
+    "BayesianNetwork": "models.bayesian_network",
+    "Variable": "core.variables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'core.errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,78 @@
+"""What every model has: its variables, a record of how it was learned, and a file."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from pgm_dask.core.files import Location
+from pgm_dask.core.model_file import write_model
+from pgm_dask.core.schema import Schema, Training
+from pgm_dask.core.variables import Variable
+
+
+class Model:
+    """Subclasses are `@stored` frozen dataclasses, with `_schema` and `_training` as fields or properties."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def _schema(self) -> Schema: ...
+
+        @property
+        def _training(self) -> Training: ...
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get the fields, and none of the caches."""
+        assert dataclasses.is_dataclass(self)
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """The modelled columns by name, in the data's order.
+
+        >>> pgm.learn_bn(penguins).variables["species"].kind
+        'categorical'
+        """
+        return {name: self._schema[self._schema.index(name)] for name in self._schema.columns}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options that the model was learned with.
+
+        >>> pgm.learn_bn(penguins, k=3).settings["k"]
+        3
+        """
+        return dict(self._training.settings)
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The sizes and smoothing that the data decided.
+
+        >>> isinstance(pgm.learn_bn(penguins).chosen, dict)
+        True
+        """
+        return dict(self._training.chosen)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on anything that learning gave up, such as a parent that did not fit in a table.
+
+        >>> pgm.learn_bn(penguins).notes
+        []
+        """
+        return list(self._training.notes)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The columns that could not be modelled, each with the reason.
+
+        >>> list(pgm.learn_bn(penguins.assign(empty=None)).left_out)
+        ['empty']
+        """
+        return dict(self._schema.left_out)
+
+    def save(self, path: Location, storage_options: dict[str, Any] | None = None) -> None:
+        """Writes the model to one file, whole or not at all. `pgm.load` reads it back.
+
+        >>> pgm.learn_bn(penguins).save("penguins.pgm")
+        """
+        write_model(self, path, storage_options)
