@@ -9,10 +9,19 @@ from benchmarks import DATA
 FIVE = ("abalone", "wine_quality", "california_housing", "diamonds", "adult")
 MAX_ROWS = 60_000
 FLOOR_WEIGHT = 0.01
+FLIGHT_COLUMNS = (
+    *("month", "day", "dep_time", "sched_dep_time", "dep_delay", "arr_time"),
+    *("arr_delay", "carrier", "origin", "dest", "air_time", "distance"),
+)
 
 
 def read(name: str) -> pd.DataFrame:
     return pd.read_parquet(DATA / "tables" / f"{name}.parquet")
+
+
+def flights(shrink: int = 1) -> pd.DataFrame:
+    """Twelve columns of the 327,346 complete rows, since pyjpt takes no nulls."""
+    return read("flights")[list(FLIGHT_COLUMNS)].dropna()[::shrink].reset_index(drop=True)
 
 
 def split(name: str, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:

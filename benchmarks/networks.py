@@ -2,7 +2,8 @@
 
 import gzip
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import combinations
@@ -45,30 +46,34 @@ class Network:
                 codes[name] += draw >= threshold[combination]
         return codes
 
-    def chunks(self, rows: int, seed: int = 0, blank: float = 0.0) -> Iterator[pa.Table]:
-        """The sample as text labels, in shuffled columns, with a share `blank` of the cells null."""
-        order = np.random.default_rng(seed).permutation(list(self.states)).tolist()
-        for chunk, start in enumerate(range(0, rows, CHUNK_ROWS)):
-            size = min(CHUNK_ROWS, rows - start)
-            codes = self.codes(size, seed, chunk)
-            rng = np.random.default_rng([seed, chunk, 1])
-            columns = {}
-            for name in order:
-                mask = rng.random(size) < blank if blank else None
-                columns[name] = pa.DictionaryArray.from_arrays(pa.array(codes[name], mask=mask), self.states[name])
-            yield pa.table(columns)
+    def chunk(self, start: int, rows: int, seed: int = 0, blank: float = 0.0) -> pa.Table:
+        """One chunk of the sample as text labels, in shuffled columns, with a share `blank` of the cells null."""
+        number, size = start // CHUNK_ROWS, min(CHUNK_ROWS, rows - start)
+        codes, rng = self.codes(size, seed, number), np.random.default_rng([seed, number, 1])
+        columns = {}
+        for name in np.random.default_rng(seed).permutation(list(self.states)).tolist():
+            mask = rng.random(size) < blank if blank else None
+            columns[name] = pa.DictionaryArray.from_arrays(pa.array(codes[name], mask=mask), self.states[name])
+        return pa.table(columns)
+
+    def dictionaries(self, rows: int, seed: int = 0, blank: float = 0.0) -> pa.Table:
+        """The sample in memory, as dictionary columns."""
+        return pa.concat_tables(self.chunk(start, rows, seed, blank) for start in range(0, rows, CHUNK_ROWS))
 
     def sample(self, rows: int, seed: int = 0, blank: float = 0.0) -> pa.Table:
         """The sample in memory, as plain text columns."""
-        table = pa.concat_tables(self.chunks(rows, seed, blank))
+        table = self.dictionaries(rows, seed, blank)
         return table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string())))
 
     def write(self, folder: Path, rows: int, seed: int = 0, blank: float = 0.0) -> Path:
-        """The sample as a folder of Parquet files with plain text columns, a chunk each."""
+        """The sample as a folder of Parquet files, a chunk each."""
+
+        def write_chunk(start: int) -> None:
+            write_text(self.chunk(start, rows, seed, blank), folder / f"part-{start // CHUNK_ROWS:05}.parquet")
+
         folder.mkdir(parents=True, exist_ok=True)
-        for number, table in enumerate(self.chunks(rows, seed, blank)):
-            # Without Arrow's schema, readers see text columns and not dictionaries, as in most files.
-            pq.write_table(table, folder / f"part-{number:05}.parquet", store_schema=False)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(write_chunk, range(0, rows, CHUNK_ROWS)))
         return folder
 
     def parquet(self, rows: int, seed: int = 0, blank: float = 0.0) -> Path:
@@ -102,6 +107,11 @@ class Network:
             index *= len(self.states[name])
             index += codes[name]
         return index
+
+
+def write_text(table: pa.Table, path: Path, row_group_size: int | None = None) -> None:
+    """Leave out Arrow's schema, so that readers meet plain text columns, as in most files, and not dictionaries."""
+    pq.write_table(table, path, row_group_size=row_group_size, store_schema=False)
 
 
 def _occurrences(values: np.ndarray, of: np.ndarray) -> np.ndarray:
@@ -167,3 +177,20 @@ def shd(learned: Iterable[Edge], true: Iterable[Edge]) -> int:
 def skeleton_f1(learned: Iterable[Edge], true: Iterable[Edge]) -> float:
     ours, theirs = set(map(frozenset, learned)), set(map(frozenset, true))
     return 2 * len(ours & theirs) / (len(ours) + len(theirs))
+
+
+def side_by_side(columns: int, rows: int) -> tuple[Path, list[Edge]]:
+    """A wide Parquet file of independent samples from the eight networks in turn, and its true edges."""
+    path, members, edges, width = SCRATCH / f"wide-{columns}-{rows}.parquet", [], [], 0
+    while width < columns:
+        members.append(network := load(EIGHT[len(members) % len(EIGHT)]))
+        width += len(network.states)
+        edges += [(f"{a}_{len(members)}", f"{b}_{len(members)}") for a, b in network.edges]
+    if not path.exists():
+        arrays = {}
+        for number, network in enumerate(members, 1):
+            table = network.dictionaries(rows, seed=number)
+            arrays |= {f"{name}_{number}": table[name] for name in table.column_names}
+        write_text(pa.table(arrays).select(range(columns)), path)
+    names = set(pq.read_schema(path).names)
+    return path, [edge for edge in edges if names.issuperset(edge)]

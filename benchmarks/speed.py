@@ -1,0 +1,159 @@
+"""Time the learners beside their peers. Our time includes reading Parquet; a peer starts with its data in memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations
+from math import comb
+from pathlib import Path
+from random import Random
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+from sklearn.metrics import mutual_info_score
+
+import pgm_dask as pgm
+from benchmarks import SCRATCH, harness, mixed_tables, networks, peers
+from benchmarks.harness import duration, figure, isolated, megabytes, repeated, row, speedup, verdict
+from benchmarks.peers import Absent, Result
+from benchmarks.peers.protocol import peak_memory, timed
+
+MI_COLUMNS, MI_PEER_PAIRS = 100, 40
+WARM_ROWS = 10_000
+
+
+def measure(learner: str, path: Path, warm_up: Path, settings: dict[str, Any]) -> tuple[float, Any, int]:
+    """Seconds with warm kernels, what came out, and the peak memory. Run it `isolated`."""
+    learn = partial(getattr(pgm, learner), progress=False, **settings)
+    learn(warm_up)
+    seconds, result = repeated(lambda: learn(path))
+    outcome = {"learn_bn": lambda: list(result.graph.edges), "learn_jpt": lambda: len(result.leaves)}
+    return seconds, outcome.get(learner, lambda: result)(), peak_memory()
+
+
+def small_alarm() -> Path:
+    return networks.load("alarm").parquet(WARM_ROWS)
+
+
+def small_flights() -> Path:
+    return harness.as_parquet(mixed_tables.flights(30), "flights-small")
+
+
+def memory(ours: int, peer: Result) -> str:
+    return megabytes(ours) + ("" if isinstance(peer, Absent) else f"; peer {megabytes(peer['peak'])}")
+
+
+def network(name: str, rows: int, target: float, options: Namespace, strictly_closer: bool = False) -> None:
+    truth, rows = networks.load(name), rows // options.shrink
+    path = truth.parquet(rows)
+    seconds, edges, peak = isolated(measure, "learn_bn", path, small_alarm(), {})
+    peer = peers.run("pybnesian", "hc", path, limit=options.limit)
+    ours = networks.shd(edges, truth.edges)
+    note = f"distance {ours}"
+    if not isinstance(peer, Absent):
+        theirs = networks.shd(peer["edges"], truth.edges)
+        closer = verdict("closer", ours < theirs) if strictly_closer else verdict("as close", ours <= theirs)
+        note += f" against {theirs} ({closer})"
+    row(f"`learn_bn`, {name}, {rows:,} rows", "PyBNesian", *speedup(seconds, peer, target), memory(peak, peer), note)
+
+
+def tree(options: Namespace) -> None:
+    path = harness.as_parquet(rows := mixed_tables.flights(options.shrink), "flights")
+    seconds, leaves, peak = isolated(measure, "learn_jpt", path, small_flights(), {"min_leaf": 0.01})
+    peer = peers.run("pyjpt", "learn", path, 0.01, limit=options.limit)
+    note = f"{leaves} leaves" + ("" if isinstance(peer, Absent) else f" against {peer['leaves']}")
+    job = f"`learn_jpt(min_leaf=0.01)`, flights, {len(rows):,} rows"
+    row(job, "pyjpt", *speedup(seconds, peer, 30), memory(peak, peer), note)
+
+
+def information(options: Namespace) -> None:
+    rows, pairs = 1_000_000 // options.shrink, comb(MI_COLUMNS, 2)
+    path, _ = networks.side_by_side(MI_COLUMNS, rows)
+    seconds, matrix, peak = isolated(measure, "mutual_information", path, small_alarm(), {})
+    note, peer = f"{seconds / pairs / rows * 1e9:.3f} ns per pair per row", peers.NOT_RUN
+    if options.limit:
+        # Integer codes are scikit-learn's fastest input.
+        some = Random(0).sample(list(combinations(matrix.columns, 2)), MI_PEER_PAIRS)
+        codes = {name: pd.read_parquet(path, columns=[name])[name].factorize()[0] for pair in some for name in pair}
+        spent, values = timed(lambda: [mutual_info_score(codes[a], codes[b]) for a, b in some])
+        peer = {"seconds": spent / len(some) * pairs}
+        gap = max(abs(matrix.loc[pair] - value) for pair, value in zip(some, values, strict=True))
+        note += f"; peer scaled from {len(some)} of {pairs:,} pairs, which agree within {gap:.0e}"
+    job = f"`mutual_information`, {MI_COLUMNS} columns, {rows:,} rows"
+    row(job, "scikit-learn", *speedup(seconds, peer, 100), megabytes(peak), note)
+
+
+def on_cluster(workers: int, learners: dict[str, dict[str, Any]], path: Path) -> dict[str, float]:
+    with harness.local_cluster(workers):
+        return {name: measure(name, path, small_alarm(), settings)[0] for name, settings in learners.items()}
+
+
+def workers(options: Namespace) -> None:
+    rows = 10_000_000 // options.shrink
+    path, learners = networks.load("alarm").parquet(rows), {"learn_bn": {}, "learn_jpt": {"min_leaf": 0.01}}
+    one, two = (isolated(on_cluster, count, learners, path) for count in (1, 2))
+    for name, settings in learners.items():
+        job = f"`{name}({', '.join(f'{key}={value}' for key, value in settings.items())})`, alarm, {rows:,} rows"
+        row(f"{job}, two workers", "one worker", *speedup(two[name], {"seconds": one[name]}, 1.7), "", "")
+        threads = isolated(measure, name, path, small_alarm(), settings)[0]
+        row(f"{job}, two workers", "threads", *slowdown(two[name], threads, 1.3), "", "start-up aside")
+
+
+def slowdown(ours: float, other: float, target: float) -> tuple[str, str, str, str]:
+    met = ours / other <= target
+    return duration(ours), duration(other), figure(other / ours), verdict(f"at most {target:g} times the time", met)
+
+
+def commands(options: Namespace) -> None:
+    def seconds(*command: object) -> float:
+        return repeated(lambda: subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL))[0]
+
+    program, model = Path(sys.executable).with_name("pgm-dask"), SCRATCH / "flights.pgm"
+    pgm.learn_jpt(mixed_tables.flights(options.shrink), progress=False).save(model)
+    pandas = seconds(sys.executable, "-c", "import pandas")
+    query = seconds(program, "query", model, "arr_delay", "--given", "origin=JFK", "--given", "dep_delay>=30")
+    row("`pgm-dask --help`", "`import pandas`", *slowdown(seconds(program, "--help"), pandas, 1), "", "")
+    row("`pgm-dask query`", "`import pandas`", *slowdown(query, pandas, 3), "", "default tree of flights")
+
+
+def first_call(learner: str, path: Path) -> float:
+    return timed(lambda: getattr(pgm, learner)(path, progress=False))[0]
+
+
+def compiling(_: Namespace) -> None:
+    for learner, path in ("learn_bn", small_alarm()), ("learn_jpt", small_flights()):
+        with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+            cold, warm = (isolated(first_call, learner, path) for _ in range(2))
+        job, note = f"first `{learner}`, small table, empty kernel cache", f"{duration(cold - warm)} of compiling"
+        row(job, "next process", duration(cold), duration(warm), "", "", "", note)
+
+
+JOBS: dict[str, Callable[[Namespace], None]] = {
+    "alarm": partial(network, "alarm", 1_000_000, 3),
+    "hailfinder": partial(network, "hailfinder", 1_000_000, 3),
+    "hepar2": partial(network, "hepar2", 1_000_000, 3),
+    "alarm-10m": partial(network, "alarm", 10_000_000, 10),
+    "pigs": partial(network, "pigs", 100_000, 5, strictly_closer=True),
+    "flights": tree,
+    "information": information,
+    "workers": workers,
+    "commands": commands,
+    "compiling": compiling,
+}
+
+
+def main() -> None:
+    options = harness.parse(__doc__, JOBS, limit=harness.limit(240), shrink=harness.SHRINK)
+    columns = "job", "against", "our time", "its time", "times faster", "target", "peak memory", "notes"
+    harness.header(f"Speed on {os.cpu_count()} cores", *columns)
+    for name in options.names:
+        JOBS[name](options)
+
+
+if __name__ == "__main__":
+    main()
