@@ -1,11 +1,10 @@
 """From whatever the user calls `data` to typed Arrow tiles in a Dask graph.
 
-source     the interface, and what is common to all inputs        layout    cutting rows and columns by size
-listing    which files a path means                               schemas   one schema for parts that differ
-footers    what a Parquet file says of itself                     hive      columns that are kept in folder names
-parquet    Parquet datasets                                       spelling  the values that text spells
-delimited  CSV and TSV                                            filters   row filters
-memory     pandas frames and Arrow tables                         lazy      Dask dataframes
+The interface:   source (and stored, for inputs that can be read by column), layout, graphs, schemas, filters
+Files:           listing, hive
+Parquet:         parquet, footers, pieces
+CSV and TSV:     delimited, spelling
+Frames:          memory (pandas, Arrow), lazy (Dask)
 """
 
 import os
@@ -18,6 +17,7 @@ import pyarrow as pa
 
 from pgm_dask.core.errors import DataError
 from pgm_dask.engine.frames import to_arrow
+from pgm_dask.engine.reading.delimited import DelimitedSource
 from pgm_dask.engine.reading.filters import Filter
 from pgm_dask.engine.reading.lazy import DaskSource
 from pgm_dask.engine.reading.listing import FileRecord, Listing
@@ -48,4 +48,4 @@ def open_source(
             "Give a path, a URL or a list of them, a pandas or Dask dataframe, or an Arrow table."
         )
     listing = Listing([os.fspath(url) for url in urls], storage_options or {})
-    return ParquetSource(listing, filters)
+    return ParquetSource(listing, filters) if listing.is_parquet else DelimitedSource(listing, filters)

@@ -56,7 +56,7 @@ class File:
 
     def check_unchanged(self) -> None:
         self.filesystem.invalidate_cache()
-        with _reaching(self.record.path):
+        with explained(f"Cannot reach {self.record.path}"):
             try:
                 now = _record(self.filesystem, self.path, self.filesystem.info(self.path))
             except FileNotFoundError:
@@ -102,7 +102,7 @@ class Listing:
         """Each file with its format."""
         found = {}
         for url in self._urls:
-            with _reaching(url):
+            with explained(f"Cannot reach {without_credentials(url)}"):
                 filesystem, path = fsspec.url_to_fs(url, **self._options)
                 filesystem.invalidate_cache()
                 root, entries = _expand(filesystem, path)
@@ -167,19 +167,24 @@ def _format(file: File, *, named: bool) -> str | None:
 
 
 def _record(filesystem: fsspec.AbstractFileSystem, path: str, info: Mapping[str, Any]) -> FileRecord:
-    shown = path if isinstance(filesystem, LocalFileSystem) else without_credentials(filesystem.unstrip_protocol(path))
-    return FileRecord(shown, info["size"], next((str(info[key]) for key in _VERSION_KEYS if key in info), ""))
+    version = next((str(info[key]) for key in _VERSION_KEYS if key in info), "")
+    return FileRecord(shown_path(filesystem, path), info["size"], version)
+
+
+def shown_path(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
+    return path if isinstance(filesystem, LocalFileSystem) else without_credentials(filesystem.unstrip_protocol(path))
 
 
 @contextmanager
-def _reaching(url: str) -> Iterator[None]:
+def explained(failure: str) -> Iterator[None]:
+    """A filesystem's exceptions, which are of many classes and may quote a URL, as one DataError."""
     try:
         yield
-    except PgmError:
+    except (PgmError, MemoryError):
         raise
-    except Exception as error:  # each filesystem has exceptions of its own
-        remedy = "Install the package for it." if isinstance(error, ImportError) else "Check it and storage_options."
-        raise DataError(f"Cannot reach {without_credentials(url)} ({_cause(error)}). {remedy}") from None
+    except Exception as error:
+        remedy = "Install that package" if isinstance(error, ImportError) else "Check the path and the access to it"
+        raise DataError(f"{failure} ({_cause(error)}). {remedy}.") from None
 
 
 def _cause(error: Exception) -> str:

@@ -3,6 +3,7 @@
 A column changes type only if every cell agrees, and never by a guess: what is doubtful stays text, with a remark.
 """
 
+import re
 from collections.abc import Callable
 
 import pandas as pd
@@ -26,6 +27,10 @@ _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%
 _LIKE_A_DAY = r"(\d{1,4}[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{1,4}|[a-z]{3,9} \d\d?,? \d{4})([ t]\d\d?:.*)?"
 
 Remark = Callable[[str], None]
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(r"[+-]?\d[\d.,]*", text) is not None
 
 
 def exact_values(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -122,7 +127,9 @@ def _remark_on_text(cells: pa.Array, remark: Remark) -> None:
         alike = _matches(cells, pattern)
         if pc.mean(alike).as_py() > 0.5:
             odd = cells.filter(pc.invert(alike)) or cells.filter(pc.invert(_matches(cells, _NUMBER))) or cells
-            remark(f"looks like {likeness} but was kept as text, for {odd[0].as_py()!r}; if they are {likeness}, {remedy}")
+            remark(
+                f"looks like {likeness} but was kept as text, for {odd[0].as_py()!r}; if they are {likeness}, {remedy}"
+            )
             return
 
 

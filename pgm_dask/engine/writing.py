@@ -1,0 +1,90 @@
+"""A Dask dataframe into a folder of Parquet files with one schema, a file per partition."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pgm_dask.core.errors import DataError
+from pgm_dask.core.files import Location
+from pgm_dask.engine.drafts import Folder, replacing
+from pgm_dask.engine.frames import pandas_types, to_arrow
+from pgm_dask.engine.reading import Source, schemas
+from pgm_dask.engine.runner import Runner, open_runner
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def write_parquet(
+    frame: dd.DataFrame,
+    url: Location,
+    *,
+    client: "Client | None" = None,
+    storage_options: dict[str, Any] | None = None,
+    source: Source | None = None,
+    progress: bool | None = None,
+) -> int:
+    """Write a file per partition, named in row order, and return the number of rows.
+
+    `source` is what the frame was read from. It is never overwritten, it must not change meanwhile, and its columns
+    keep their pandas dtypes.
+    """
+    inputs = [file.path for file in source.files()] if source else []
+    with replacing(url, storage_options, inputs) as draft, open_runner(client, progress) as runner:
+        rows = _fill(draft, frame, _dtypes(frame, source), runner)
+        if source:
+            source.check_unchanged()
+    return rows
+
+
+def _fill(draft: Folder, frame: dd.DataFrame, dtypes: dict[str, str], runner: Runner) -> int:
+    """Write the partitions. Then mend those that could not know a type: a column of nothing but None, say."""
+    partitions = frame.to_delayed()
+    names = [f"part-{index:0{max(5, len(str(len(partitions))))}d}.parquet" for index in range(len(partitions))]
+    tasks = [runner.task("write", _write, part, draft, n, dtypes) for n, part in zip(names, partitions, strict=True)]
+    outcomes = dict(zip(names, runner.compute(tasks, "Writing rows"), strict=True))
+    written = {name: schema for name, (rows, schema) in outcomes.items() if rows}
+    if not written:
+        _write_table(to_arrow(frame._meta), draft, names[0], dtypes)
+        return 0
+    schema = schemas.unify((f"the output's {name}", schema) for name, schema in written.items())
+    if odd := [name for name in written if not written[name].equals(schema)]:
+        runner.compute([runner.task("write", _rewrite, draft, name, schema, dtypes) for name in odd], "Aligning types")
+    return sum(rows for rows, _ in outcomes.values())
+
+
+def _dtypes(frame: dd.DataFrame, source: Source | None) -> dict[str, str]:
+    """The nullable dtypes to note in the files; without them pandas reads integers with nulls as floats."""
+    dtypes = pandas_types(frame._meta)
+    if source:
+        stored = {field for field in source.schema if field.name in source.pandas_types}
+        dtypes |= {f.name: source.pandas_types[f.name] for f in to_arrow(frame._meta).schema if f in stored}
+    return {name: dtype for name, dtype in dtypes.items() if dtype != "object" and not dtype.endswith("[pyarrow]")}
+
+
+def _write(partition: pd.DataFrame, draft: Folder, name: str, dtypes: dict[str, str]) -> tuple[int, pa.Schema]:
+    table = to_arrow(partition)
+    schema = schemas.unify([(name, table.schema)])
+    if table.num_rows:
+        _write_table(schemas.conform(table, schema, "the output"), draft, name, dtypes)
+    return table.num_rows, schema
+
+
+def _rewrite(draft: Folder, name: str, schema: pa.Schema, dtypes: dict[str, str]) -> None:
+    with draft.writing(), draft.filesystem.open(draft / name) as handle:
+        table = pq.ParquetFile(handle).read()
+    _write_table(schemas.conform(table, schema, "the output"), draft, name, dtypes)
+
+
+def _write_table(table: pa.Table, draft: Folder, name: str, dtypes: dict[str, str]) -> None:
+    example = pd.DataFrame({column: pd.Series(dtype=dtype) for column, dtype in dtypes.items()})
+    notes = pa.Schema.from_pandas(example, preserve_index=False).metadata if dtypes else None
+    with draft.writing():
+        if draft.is_local and not os.path.isdir(draft.path):
+            raise DataError(f"A worker cannot see the folder of {draft.name}. Write to storage that all workers share.")
+        with draft.filesystem.open(draft / name, "wb") as handle:
+            pq.write_table(table.replace_schema_metadata(notes), handle)
