@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats
+from pgm_dask.core.arrays import Floats, Ints
 
 
 def stream(seed: int, purpose: str) -> int:
@@ -15,3 +15,16 @@ def stream(seed: int, purpose: str) -> int:
 def row_uniforms(seed: int, start: int, rows: int) -> Floats:
     """A number in [0, 1) for each of the positions start..start+rows."""
     return np.random.Generator(np.random.PCG64(seed).advance(start)).random(rows)
+
+
+def sampled_positions(seed: int, wanted: int, rows: int) -> Ints:
+    """`wanted` distinct positions among `rows`, in order; all of them if there are no more."""
+    if rows <= wanted:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(seed).choice(rows, wanted, replace=False, shuffle=False))
+
+
+def within(positions: Ints, start: int, rows: int) -> Ints:
+    """Those of the sorted positions that fall in start..start+rows, counted from start."""
+    first, last = np.searchsorted(positions, [start, start + rows])
+    return positions[first:last] - start

@@ -1,0 +1,36 @@
+"""Consecutive rows of the table, coded. A block is never changed, so recomputing one gives the same block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pgm_dask.core.arrays import Codes, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    start: int  # the position of its first row in the whole table
+    codes: Codes  # (variables, rows), C order: each value's bin
+    fine: dict[int, Ints] = field(default_factory=dict)  # cells, if kept, of variables whose bins are coarser
+
+    @property
+    def rows(self) -> int:
+        return int(self.codes.shape[1])
+
+    def cells(self, variable: int) -> Ints:
+        return self.fine[variable] if variable in self.fine else self.codes[variable]
+
+    def take(self, rows: Ints) -> "Block":
+        fine = {variable: cells[rows] for variable, cells in self.fine.items()}
+        return Block(self.start, self.codes.take(rows, axis=1), fine)
+
+    def __sizeof__(self) -> int:  # workers spill and place data by this
+        return self.codes.nbytes + sum(cells.nbytes for cells in self.fine.values())
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    fine = {variable: np.concatenate([block.fine[variable] for block in blocks]) for variable in blocks[0].fine}
+    return Block(blocks[0].start, np.concatenate([block.codes for block in blocks], axis=1), fine)

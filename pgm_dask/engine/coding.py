@@ -1,0 +1,127 @@
+"""The second pass over the data: from tiles of stored values to blocks of codes."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from pgm_dask.core.arrays import Codes, Ints
+from pgm_dask.core.block import Block
+from pgm_dask.core.errors import DataError, DataWarning
+from pgm_dask.core.schema import Schema
+from pgm_dask.core.variables import Labelled, Variable
+from pgm_dask.engine.reading import Stripe
+from pgm_dask.engine.runner import Runner
+from pgm_dask.engine.table import Table
+from pgm_dask.kernels.coding import translate
+from pgm_dask.stats.binning import Binning
+from pgm_dask.stats.coding import Column, keyed, locate, occurrences
+
+# A block is at most this large, so that workers can move and spill it; and no smaller than this merely to share work.
+_BLOCK_BYTES, _FEWEST_ROWS = 2**26, 2**16
+
+
+@dataclass(frozen=True)
+class _Coder:
+    schema: Schema
+    binnings: tuple[Binning, ...]
+    keep_cells: bool
+
+
+@dataclass(frozen=True)
+class _CodedTile:
+    variables: list[int]
+    block: Block  # of those variables only, though `fine` is by their index in the schema
+    tallies: dict[int, Ints]  # rows in each cell, then: not observed, rounded, infinite
+
+    def __sizeof__(self) -> int:
+        return self.block.__sizeof__()
+
+
+def code_table(
+    runner: Runner, stripes: Sequence[Stripe], schema: Schema, binnings: tuple[Binning, ...], keep_cells: bool
+) -> Table:
+    """Its schema has the exact count of every cell."""
+    coder = runner.share(_Coder(schema, binnings, keep_cells))
+    most_rows = max(min(_BLOCK_BYTES // len(schema), max(-(-schema.rows // runner.threads), _FEWEST_ROWS)), 1)
+    blocks, bounds, tallies = [], [0], []
+    for stripe in stripes:
+        tiles = [runner.task("code", _code_tile, tile, coder) for tile in stripe.tiles]
+        tallies.append(runner.task("code", _tallies_of, tiles))
+        for first, last in pairwise(np.linspace(0, stripe.rows, -(-stripe.rows // most_rows) + 1).astype(int).tolist()):
+            blocks.append(runner.task("block", _cut_block, tiles, stripe.start, first, last))
+            bounds.append(stripe.start + last)
+    *blocks, total = runner.keep([*blocks, runner.reduce("code", _add_tallies, tallies)], "Coding rows")
+    (counted,) = runner.compute([total], "Coding rows")
+    variables = tuple(_with_counts(variable, counted[index]) for index, variable in enumerate(schema))
+    return Table(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds))
+
+
+def _code_tile(tile: pa.Table, coder: _Coder) -> _CodedTile:
+    variables = sorted(coder.schema.indices[name] for name in tile.column_names if name in coder.schema.indices)
+    codes = np.empty((len(variables), len(tile)), np.uint8)
+    fine, tallies = {}, {}
+    for out, index in zip(codes, variables, strict=True):
+        variable, binning = coder.schema[index], coder.binnings[index]
+        if coder.keep_cells and not binning.is_identity:
+            fine[index] = np.empty(len(tile), np.uint16 if variable.size < 2**16 else np.uint32)
+        tallies[index] = _code_column(tile[variable.name], variable, binning, out, fine.get(index))
+    return _CodedTile(variables, Block(0, codes, fine), tallies)
+
+
+def _code_column(column: Column, variable: Variable, binning: Binning, codes: Codes, cells: Ints | None) -> Ints:
+    tally = np.zeros(variable.size + 3, np.int64)
+    start = 0
+    for values, keys in keyed(column):
+        found = locate(variable, values)
+        keys, cell_of_key = (found.cells, np.arange(variable.size + 1)) if keys is None else (keys, found.cells)
+        keys.flags.writeable = False  # as Arrow's are: one compiled signature
+        rows = slice(start, start := start + len(keys))
+        translate(keys, binning.codes[cell_of_key], codes[rows])
+        if cells is not None:
+            translate(keys, cell_of_key.astype(cells.dtype), cells[rows])
+        np.add.at(tally, cell_of_key, occurrences(keys, len(cell_of_key)))
+        tally[-2:] += found.rounded, found.infinite
+    return tally
+
+
+def _cut_block(tiles: list[_CodedTile], start: int, first: int, last: int) -> Block:
+    if len(tiles) == 1 and last - first == tiles[0].block.rows:
+        return replace(tiles[0].block, start=start)
+    codes = np.empty((sum(len(tile.variables) for tile in tiles), last - first), np.uint8)
+    for tile in tiles:
+        codes[tile.variables] = tile.block.codes[:, first:last]
+    fine = {index: cells[first:last].copy() for tile in tiles for index, cells in tile.block.fine.items()}
+    return Block(start + first, codes, fine)
+
+
+def _tallies_of(tiles: list[_CodedTile]) -> dict[int, Ints]:
+    return {index: tally for tile in tiles for index, tally in tile.tallies.items()}
+
+
+def _add_tallies(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
+    return {index: np.sum([part[index] for part in parts], axis=0) for index in parts[0]}
+
+
+def _with_counts(variable: Variable, tally: Ints) -> Variable:
+    counts, (nulls, rounded, infinite) = tally[:-3], tally[-3:].tolist()
+    labels = len(variable.labels) if isinstance(variable, Labelled) else 0
+    if not np.array_equal(counts[:labels], variable.counts[:labels]):
+        raise DataError(
+            f"Column {variable.name!r} changed between two passes over the data. Learn from input that stays the same; "
+            "persist a Dask dataframe that is computed at random."
+        )
+    if rounded:
+        warnings.warn(
+            f"Rounded {rounded:,} fractions in the integer column {variable.name!r}.", DataWarning, stacklevel=2
+        )
+    if infinite:
+        warnings.warn(
+            f"Column {variable.name!r} has {infinite:,} infinite values, which count as not observed.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return replace(variable, counts=counts, nulls=nulls)

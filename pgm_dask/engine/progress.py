@@ -1,0 +1,25 @@
+"""A progress bar on standard error for the round of tasks that is running."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+Report = Callable[[float], None]
+
+
+@contextmanager
+def progress_bar(label: str, show: bool | None) -> Iterator[Report]:
+    """Yields a function that takes the share done. With `show=None`, only a terminal or a notebook gets a bar."""
+    console = Console(stderr=True)
+    live = console.is_terminal or console.is_jupyter
+    if show and not live:
+        console.print(label, markup=False, highlight=False)
+    if show is False or not live:
+        yield lambda share: None
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda share: bar.update(task, completed=share)
