@@ -1,6 +1,8 @@
 """What each kind of model must compute. Everything that users ask is built from this, in cells rather than values."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
@@ -9,15 +11,20 @@ from pgm_dask.core.arrays import Floats, Ints
 
 # Variable index -> a weight for each of its cells: the share of the cell that the event covers, scaled by any constant.
 Evidence = dict[int, Floats]
+Method = Literal["auto", "exact", "sample"]
 
 
 @dataclass
 class Effort:
     """How one question may be answered, and how it was."""
 
-    method: Literal["auto", "exact", "sample"] = "auto"
-    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    method: Method = "auto"
+    seed: int = 0
     standard_error: float | None = None  # set by whoever samples; the question then warns once
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
     def sampled(self, standard_error: float) -> None:
         self.standard_error = max(self.standard_error or 0.0, standard_error)
@@ -48,3 +55,6 @@ class Inference(Protocol):
 
     def row_posteriors(self, cells: Ints, variable: int, effort: Effort) -> Floats:
         """(rows, size) P(cell of the variable | the row's other observed cells); zeros for an impossible row."""
+
+    def null_posteriors(self, cells: Ints, effort: Effort) -> Iterator[Floats]:
+        """For each variable in turn, `row_posteriors` of just those rows where it is not observed."""
