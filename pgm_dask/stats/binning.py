@@ -1,7 +1,10 @@
 """Groups of a variable's cells. Trees split on such groups, and they are a network's states."""
 
+import bisect
+import heapq
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -84,18 +87,22 @@ def _runs(counts: Ints, most: int, is_point: np.ndarray | None) -> Ints:
     occupied = np.flatnonzero(counts)
     if not len(occupied):
         return np.zeros(len(counts), int)
-    before = np.concatenate([[0], np.cumsum(counts[occupied])])
+    before = np.concatenate([[0], np.cumsum(counts[occupied])]).tolist()
     points = np.flatnonzero(is_point[occupied]) if is_point is not None else occupied[:0]
     cuts = {0, len(occupied)}
     for point in points[np.argsort(-counts[occupied[points]], kind="stable")][: (most - 1) // 2]:
         cuts |= {int(point), int(point) + 1}
-    bounds = np.array(sorted(cuts))
-    while len(bounds) <= min(most, len(occupied)):
-        run = int(np.argmax(np.diff(before[bounds]) * (np.diff(bounds) > 1)))
-        low, high = bounds[run : run + 2]
-        middle = low + 1 + np.argmin(np.abs(2 * before[low + 1 : high] - before[low] - before[high]))
-        bounds = np.insert(bounds, run + 1, middle)
+    heavy = sorted((before[low] - before[high], low, high) for low, high in pairwise(sorted(cuts)))
+    while len(cuts) <= min(most, len(occupied)):
+        _, low, high = heapq.heappop(heavy)
+        if high - low > 1:
+            half = (before[low] + before[high]) / 2
+            middle = bisect.bisect_left(before, half, low + 1, high - 1)
+            middle -= middle > low + 1 and half - before[middle - 1] <= before[middle] - half
+            cuts.add(middle)
+            heapq.heappush(heavy, (before[low] - before[middle], low, middle))
+            heapq.heappush(heavy, (before[middle] - before[high], middle, high))
     # An empty cell joins the run before it, unless that is a point mass.
-    cut = bounds[1:-1]
+    cut = np.array(sorted(cuts))[1:-1]
     starts = np.where(np.isin(cut - 1, points), occupied[cut - 1] + 1, occupied[cut])
     return np.searchsorted(starts, np.arange(len(counts)), side="right")
