@@ -12,7 +12,8 @@ Location = str | os.PathLike[str]
 def without_credentials(location: Location) -> str:
     """A location as it may be shown or recorded."""
     text = os.fspath(location)
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text
+    user = r"[^/:@]*:(?!\d+/)[^@]*@|[^/]*@"  # a password may hold slashes; a port is no password
+    return re.sub(rf"(?<=://)(?:{user})+|\?.*", "", text) if "://" in text else text
 
 
 def read_bytes(location: Location, storage_options: dict[str, Any] | None = None) -> bytes:
