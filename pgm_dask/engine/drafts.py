@@ -25,9 +25,13 @@ _REQUESTS_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Folder:
-    name: str  # of the output, for messages
+    url: str = field(repr=False)  # of the output
     filesystem: fsspec.AbstractFileSystem = field(repr=False)
     path: str = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return without_credentials(self.url)
 
     @property
     def is_local(self) -> bool:
@@ -37,7 +41,7 @@ class Folder:
         return f"{self.path}/{name}"
 
     def writing(self) -> AbstractContextManager[None]:
-        return explained(f"Cannot write {self.name}")
+        return explained("write", self.url)
 
     def names(self) -> set[str]:
         self.filesystem.invalidate_cache()
@@ -61,9 +65,9 @@ class Folder:
 @contextmanager
 def replacing(url: Location, storage_options: dict[str, Any] | None, inputs: Sequence[str]) -> Iterator[Folder]:
     """Gives a draft to fill with `part-N.parquet`, and puts it at `url` if the block ends without an exception."""
-    name = without_credentials(url)
-    with explained(f"Cannot write {name}"):
-        output = Folder(name, *fsspec.url_to_fs(os.fspath(url), **(storage_options or {})))
+    url = os.fspath(url)
+    with explained("write", url):
+        output = Folder(url, *fsspec.url_to_fs(url, **(storage_options or {})))
         output = replace(output, path=os.path.realpath(output.path) if output.is_local else output.path.rstrip("/"))
         _require_replaceable(output, inputs)
         draft = output.hidden_sibling()

@@ -50,8 +50,20 @@ def _to_array(name: str, values: pd.Series | pd.Index) -> pa.Array | pa.ChunkedA
     if isinstance(values.dtype, pd.SparseDtype):
         values = pd.Series(values).sparse.to_dense()
     try:
-        return pa.array(values, from_pandas=True)
+        array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
-        types = sorted({type(value).__name__ for value in values.dropna()})
-        cause = f"mixes values of types {', '.join(types)}" if len(types) > 1 else f"cannot be read ({error})"
-        raise DataError(f"Column {name!r} {cause}. Convert it to one type, as with .astype(str), or drop it.") from None
+        _require_one_type(name, values)
+        raise DataError(
+            f"Column {name!r} cannot be read ({error}). Convert it to text or numbers, or drop it."
+        ) from None
+    is_plain_object = values.dtype == object and not pa.types.is_nested(array.type)
+    if is_plain_object and pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
+        _require_one_type(name, values)  # Arrow would make 1.0 of True, and bytes of text
+    return array
+
+
+def _require_one_type(name: str, values: pd.Series | pd.Index) -> None:
+    if len(types := sorted({type(value).__name__ for value in values.dropna()})) > 1:
+        raise DataError(
+            f"Column {name!r} mixes values of types {', '.join(types)}. Give it one, as with .astype(str), or drop it."
+        ) from None

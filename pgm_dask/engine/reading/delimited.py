@@ -1,6 +1,7 @@
 """CSV and TSV, read whole into the driver's memory. DuckDB splits the cells; `spelling` gives them types."""
 
 import re
+import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -17,10 +18,11 @@ from pgm_dask.engine.reading import hive
 from pgm_dask.engine.reading.filters import Filter
 from pgm_dask.engine.reading.listing import File, FileRecord, Listing, require_same
 from pgm_dask.engine.reading.memory import TableSource
-from pgm_dask.engine.reading.spelling import is_number, spelled_values
+from pgm_dask.engine.reading.spelling import is_number, may_group_thousands, spelled_values
 
 _DELIMITERS = "\t;|,"  # the comma last: it also occurs in numbers
 _HEAD_BYTES, _HEAD_LINES = 1 << 20, 200
+_DUCKDB_CHATTER = re.compile(r'^.*?Error: (Error when sniffing file ".*?"\.)?|(The search space|Possible).*')
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
 
 
@@ -53,44 +55,61 @@ def _typed(name: str, text: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedAr
 
 
 def _read(file: File, remarks: list[str]) -> pa.Table:
-    """The cells as text under their headings, without titles and blank rows."""
+    """The cells as text under their headings."""
     path = file.record.path
-    cells, width = _split(file)
+    with file.open() as handle:
+        compression = infer_compression(path)
+        content = (pa.CompressedInputStream(handle, compression) if compression else handle).read()
+    delimiter, width = _delimiter(content[:_HEAD_BYTES].decode(errors="replace"))
+    cells = _from_the_header(_split(content, delimiter, path), width, path, remarks)
+    table = _under_headings(cells, path, remarks)
+    for name in table.column_names if delimiter == ";" else ():  # the mark of countries with a decimal comma
+        if may_group_thousands(table[name]):
+            remarks.append(f"The points in column {name!r} were read as decimal points; remove any that mark thousands")
+    if re.fullmatch(r"(grand )?totals?:?", cells[0][-1].as_py().strip(), re.IGNORECASE):
+        remarks.append("The last row looks like a total but was read as data; remove it if it is one")
+    return table
+
+
+def _from_the_header(cells: pa.Table, width: int, path: str, remarks: list[str]) -> pa.Table:
+    """Without titles, blank rows and blank columns."""
     filled = [pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False) for column in cells.columns]
-    rows = pc.indices_nonzero(reduce(pc.or_, filled))
-    if not len(rows):
+    used = [index for index, column in enumerate(filled[:width]) if pc.any(column).as_py()]
+    if not used:
         raise DataError(f"{path} holds only blank lines. Check the path.")
-    used = [index for index in range(width) if pc.any(filled[index]).as_py()]
+    rows = pc.indices_nonzero(reduce(pc.or_, filled))
     top = _header_position([filled[index].take(rows[:_HEAD_LINES]).to_pylist() for index in used])
     if any(sum(column[row].as_py() for column in filled) > 1 for row in rows[:top].to_pylist()):
         remarks.append(f"The {top} row(s) above the header were left out")
     cells = cells.take(rows[top:])
-    _require_width(cells, width, path)
-    names = {index: cells[index][0].as_py().strip() for index in used}
-    if unnamed := [str(index + 1) for index, name in names.items() if not name]:
-        remarks.append(f"Columns without a heading were left out (number {', '.join(unnamed)})")
-    names = {index: name for index, name in names.items() if name}
-    require_unique(names.values(), f"{path} (whose first row must be a header)")
-    if numbers := [name for name in names.values() if is_number(name)]:
+    _require_width(cells, min(width, cells.num_columns), path)
+    return cells.select(used)
+
+
+def _under_headings(cells: pa.Table, path: str, remarks: list[str]) -> pa.Table:
+    headings = [column[0].as_py() for column in cells.columns]
+    names = [heading.strip() for heading in headings]
+    require_unique(filter(None, names), f"{path} (whose first row must be a header)")
+    if unnamed := names.count(""):
+        remarks.append(f"{unnamed} column(s) without a heading were left out")
+    if numbers := list(filter(is_number, names)):
         remarks.append(f"The first row was taken as the header, though it holds {numbers[0]!r}; add one if it is data")
-    columns = {name: cells[index][1:] for index, name in names.items()}
-    return pa.table({name: pc.if_else(pc.equal(text, ""), None, text) for name, text in columns.items()})
+    columns = [column[1:] for column in cells.columns]
+    if any(heading.startswith(" ") for heading in headings):  # a space after each delimiter
+        columns = [pc.utf8_ltrim(text, " ") for text in columns]
+    named = {name: text for name, text in zip(names, columns, strict=True) if name}
+    return pa.table({name: pc.if_else(pc.equal(text, ""), None, text) for name, text in named.items()})
 
 
-def _split(file: File) -> tuple[pa.Table, int]:
-    """Every row as text, with "" for an empty cell and null for an absent one, and the usual number of cells."""
+def _split(content: bytes, delimiter: str, path: str) -> pa.Table:
+    """Every row as text, with "" for an empty cell and null for an absent one."""
     import duckdb
 
-    with file.open() as handle:
-        compression = infer_compression(file.record.path)
-        content = (pa.CompressedInputStream(handle, compression) if compression else handle).read()
-    content = content.replace(b"\r\n", b"\n")  # DuckDB refuses a mixture
-    delimiter, width = _delimiter(content[:_HEAD_BYTES].decode(errors="replace"))
     try:
         with duckdb.connect(config=dict(_OFFLINE)) as database:
             database.execute("SET enable_progress_bar = false")
-            cells = database.read_csv(
-                BytesIO(content),  # a path would be taken as a pattern
+            return database.read_csv(
+                BytesIO(content.replace(b"\r\n", b"\n")),  # DuckDB refuses a mixture of line endings
                 sep=delimiter,
                 quotechar='"',
                 comment="",
@@ -98,19 +117,14 @@ def _split(file: File) -> tuple[pa.Table, int]:
                 all_varchar=True,
                 na_values="\x01",
                 null_padding=True,
-                parallel=False,  # padding and quoted line breaks need it
+                parallel=False,  # padding cannot tell a quoted line break otherwise
             ).to_arrow_table()
     except duckdb.Error as error:
-        cause = re.sub(
-            r'^.*?Error: (Error when sniffing file ".*?"\.)?|(The search space|Possible).*',
-            "",
-            " ".join(str(error).split()),
-        )
+        cause = _DUCKDB_CHATTER.sub("", " ".join(str(error).split())).strip(" .")
         raise DataError(
-            f"Cannot read {file.record.path} as CSV ({cause.strip(' .')[-300:]}). "
+            f"Cannot read {path} as CSV ({textwrap.shorten(cause, 300)}). "
             "Save it as UTF-8 text with balanced quotes and a cell for each heading."
         ) from None
-    return cells, min(width, cells.num_columns)
 
 
 def _delimiter(head: str) -> tuple[str, int]:

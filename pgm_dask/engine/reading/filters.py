@@ -67,7 +67,7 @@ def _typed(column: str, operator: str, value: Any, schema: pa.Schema) -> Filter:
         _test(pa.chunked_array([pa.nulls(1, stored)]), operator, typed)
     except (pa.ArrowException, ValueError, TypeError, OverflowError):
         raise SettingsError(
-            f"The filter on {column!r} cannot compare {value!r} with the column's values. Give a value of type {stored}."
+            f"The filter on {column!r} cannot compare {value!r} with its values. Give one of type {stored}."
         ) from None
     return column, operator, typed
 

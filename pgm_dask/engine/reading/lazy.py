@@ -47,7 +47,7 @@ class DaskSource(Source):
     def frame(self, columns: Sequence[str] | None = None) -> dd.DataFrame:
         schema = self._select(columns)
         convert = Sealed(_convert, self._select(self._filter.needs(schema.names)), self._filter, schema.names)
-        return graphs.mapped(self._project(schema.names), convert, schema)
+        return graphs.mapped(self._project(self._filter.needs(schema.names)), convert, schema)
 
     def _project(self, columns: Sequence[str]) -> dd.DataFrame:
         wanted = set(columns)

@@ -56,7 +56,7 @@ class File:
 
     def check_unchanged(self) -> None:
         self.filesystem.invalidate_cache()
-        with explained(f"Cannot reach {self.record.path}"):
+        with explained("reach", self.record.path):
             try:
                 now = _record(self.filesystem, self.path, self.filesystem.info(self.path))
             except FileNotFoundError:
@@ -102,7 +102,7 @@ class Listing:
         """Each file with its format."""
         found = {}
         for url in self._urls:
-            with explained(f"Cannot reach {without_credentials(url)}"):
+            with explained("reach", url):
                 filesystem, path = fsspec.url_to_fs(url, **self._options)
                 filesystem.invalidate_cache()
                 root, entries = _expand(filesystem, path)
@@ -121,7 +121,7 @@ class Listing:
                 if name == path or not any(map(_is_leftover, below)):
                     if file.record not in self._formats:
                         self._formats[file.record] = _format(file, named=name == path)
-                    found[file.record.path] = file, self._formats[file.record]
+                    found[file.record.path, name] = file, self._formats[file.record]
         return [found[path] for path in sorted(found)]
 
 
@@ -140,22 +140,28 @@ def _expand(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str | Non
     except FileNotFoundError:
         if not glob.has_magic(path) or not (matches := filesystem.glob(path, detail=True)):
             return None, {}
-        entries = {name: info for name, info in matches.items() if info["type"] != "directory"}
-        for folder in matches.keys() - entries.keys():
-            entries |= filesystem.find(folder, detail=True)
-        return posixpath.dirname(re.split(r"[*?\[]", path)[0]), entries
-    if info["type"] == "directory":
-        return path, filesystem.find(path, detail=True)
-    return posixpath.dirname(path), {path: info}
+        return posixpath.dirname(re.split(r"[*?\[]", path)[0]), _files_in(filesystem, matches)
+    return path if info["type"] == "directory" else posixpath.dirname(path), _files_in(filesystem, {path: info})
+
+
+def _files_in(filesystem: fsspec.AbstractFileSystem, entries: Mapping[str, Any]) -> dict[str, Any]:
+    files = {}
+    for name, listed in entries.items():
+        info = filesystem.info(name) if listed.get("islink") else listed  # a listing describes the link itself
+        if info["type"] != "directory":
+            files[name] = info
+        elif not name.endswith("/"):
+            files |= _files_in(filesystem, filesystem.find(name, detail=True))
+    return {name: info for name, info in files.items() if not name.endswith("/")}  # an object store's folder markers
 
 
 def _is_leftover(name: str) -> bool:
     """Spark and Hadoop keep what is not data under such names: _SUCCESS, _temporary/, .part-0.crc."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$") or not name
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
 
 
 def _format(file: File, *, named: bool) -> str | None:
-    if not file.record.size:
+    if file.record.size == 0:
         return None
     if _PARQUET_NAME.search(file.record.path):
         return "parquet"
@@ -176,7 +182,7 @@ def shown_path(filesystem: fsspec.AbstractFileSystem, path: str) -> str:
 
 
 @contextmanager
-def explained(failure: str) -> Iterator[None]:
+def explained(verb: str, url: str) -> Iterator[None]:
     """A filesystem's exceptions, which are of many classes and may quote a URL, as one DataError."""
     try:
         yield
@@ -184,7 +190,9 @@ def explained(failure: str) -> Iterator[None]:
         raise
     except Exception as error:
         remedy = "Install that package" if isinstance(error, ImportError) else "Check the path and the access to it"
-        raise DataError(f"{failure} ({_cause(error)}). {remedy}.") from None
+        shown = without_credentials(url)
+        cause = _cause(error) if shown == url else type(error).__name__  # its text may quote any part of the URL
+        raise DataError(f"Cannot {verb} {shown} ({cause}). {remedy}.") from None
 
 
 def _cause(error: Exception) -> str:

@@ -61,7 +61,7 @@ def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:
             columns.append(_cast(table[name], wanted) if name in present else pa.nulls(table.num_rows, wanted))
         except pa.ArrowException as error:
             raise DataError(
-                f"Column {name!r} of {where} does not fit {value_type(wanted)}, the type of the whole column ({error}). "
+                f"Column {name!r} of {where} does not fit {value_type(wanted)}, the column's type ({error}). "
                 "Give it the same type everywhere."
             ) from None
     return pa.table(columns, schema=schema) if columns else table.select([])

@@ -33,6 +33,11 @@ def is_number(text: str) -> bool:
     return re.fullmatch(r"[+-]?\d[\d.,]*", text) is not None
 
 
+def may_group_thousands(text: pa.ChunkedArray) -> bool:
+    """Whether every point in these numbers could be that of 1.200 for twelve hundred."""
+    return _all(text, r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})?)") and not _all(text, _WHOLE)
+
+
 def exact_values(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """For what a program wrote: booleans, numbers and ISO dates, provided that different texts stay different."""
     values = _plain(text)
@@ -42,7 +47,7 @@ def exact_values(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def spelled_values(text: pa.ChunkedArray, remark: Remark) -> pa.ChunkedArray | pa.Array:
     """For what a person or a spreadsheet may have written. Each distinct text is looked at once."""
-    labels = pc.unique(text).drop_null()
+    labels, counts = pc.value_counts(text.drop_null()).flatten()
     if not len(labels):
         return pa.nulls(len(text))
     cells = pc.utf8_trim_whitespace(labels)
@@ -55,7 +60,7 @@ def spelled_values(text: pa.ChunkedArray, remark: Remark) -> pa.ChunkedArray | p
             if markers := [label for label in labels.filter(missing).to_pylist() if label.strip()]:
                 remark(f"has {', '.join(map(repr, markers))} among its values, read as missing")
             return values.take(pc.index_in(text, labels))
-    _remark_on_text(cells.drop_null(), remark)
+    _remark_on_text(cells.drop_null(), counts.filter(cells.is_valid()), remark)
     return text
 
 
@@ -119,13 +124,13 @@ def _parse(cells: pa.Array, form: str) -> pa.Array | None:
         return None
 
 
-def _remark_on_text(cells: pa.Array, remark: Remark) -> None:
+def _remark_on_text(cells: pa.Array, counts: pa.Array, remark: Remark) -> None:
     for pattern, likeness, remedy in (
         (_LIKE_A_DAY, "dates", "write them all as YYYY-MM-DD"),
         (_LIKE_A_NUMBER, "numbers", "write them all like 1234.5"),
     ):
         alike = _matches(cells, pattern)
-        if pc.mean(alike).as_py() > 0.5:
+        if pc.sum(counts.filter(alike), min_count=0).as_py() > pc.sum(counts).as_py() / 2:
             odd = cells.filter(pc.invert(alike)) or cells.filter(pc.invert(_matches(cells, _NUMBER))) or cells
             remark(
                 f"looks like {likeness} but was kept as text, for {odd[0].as_py()!r}; if they are {likeness}, {remedy}"
