@@ -46,7 +46,8 @@ def error(name: str, predict: Predictor) -> dict[str, float]:
     """Error rate or root mean squared error on held-out rows: five folds of a small table, one of a large."""
     target = TARGETS[name]
     rows = mixed_tables.read(name).drop(columns=LEFT_OUT, errors="ignore").dropna(subset=target)
-    rows = rows.sample(frac=1, random_state=0).head(MAX_ROWS).astype({target: str if name in LABELS else float})
+    rows = rows.sample(frac=1, random_state=0).head(MAX_ROWS)
+    rows = rows.dropna(axis=1, how="all").astype({target: str if name in LABELS else float})
     folds = list(KFold(5).split(rows))[: 5 if len(rows) < ALL_FOLDS_BELOW else 1]
     truth = np.concatenate([rows[target].iloc[test] for _, test in folds])
     features = rows.drop(columns=target)

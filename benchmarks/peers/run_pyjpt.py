@@ -34,12 +34,18 @@ def questions(path: str, min_leaf: str, asked: str) -> dict[str, Any]:
 
 
 def density(train_path: str, test_path: str, min_leaf: str) -> dict[str, Any]:
-    """Each test row's density. `JPT.likelihood` leaves out the leaf's weight, so the sum is taken here."""
+    """Each test row's density. `JPT.likelihood` leaves out the leaf's weight, so rows are routed here."""
     train, test = _read(train_path), _read(test_path)
     ready()
     tree = _fit(train, pd.concat([train, test]), min_leaf)
     coded = preprocess_data(tree, test)
-    total = np.sum([leaf.prior * leaf.likelihood(coded)[:, 0] for leaf in tree.leaves.values()], axis=0)
+    total = np.zeros(len(test))
+    for leaf in tree.leaves.values():
+        inside = np.ones(len(test), bool)
+        for variable, allowed in leaf.path.items():
+            values = coded[variable.name]
+            inside &= values.between(allowed.lower, allowed.upper) if variable.numeric else values.isin(allowed)
+        total[inside] += leaf.prior * leaf.likelihood(coded[inside])[:, 0]
     return {"density": total.tolist()}
 
 
