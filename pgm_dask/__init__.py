@@ -21,6 +21,10 @@ if TYPE_CHECKING:
         SettingsError,
     )
     from pgm_dask.core.variables import Variable
+    from pgm_dask.learn.network.bayesian import learn_bn
+    from pgm_dask.learn.network.confidence import edge_confidence
+    from pgm_dask.learn.network.dependency import learn_dn
+    from pgm_dask.learn.network.information import mutual_information
     from pgm_dask.models.bayesian_network import BayesianNetwork
     from pgm_dask.models.dependency_network import DependencyNetwork
     from pgm_dask.models.loading import load
@@ -42,11 +46,19 @@ __all__ = [
     "QueryError",
     "SettingsError",
     "Variable",
+    "edge_confidence",
+    "learn_bn",
+    "learn_dn",
     "load",
+    "mutual_information",
 ]
 
 # Names load on first use, so that `--help` needs no pandas and a question needs no Dask.
 _HOMES = {
+    "mutual_information": "learn.network.information",
+    "edge_confidence": "learn.network.confidence",
+    "learn_dn": "learn.network.dependency",
+    "learn_bn": "learn.network.bayesian",
     "load": "models.loading",
     "Mixture": "models.mixture",
     "DependencyNetwork": "models.dependency_network",

@@ -34,6 +34,10 @@ class Table:
         return np.array([binning.size for binning in self.binnings], np.int64)
 
     @property
+    def has_nulls(self) -> bool:
+        return any(variable.nulls for variable in self.schema)
+
+    @property
     def fits_a_task(self) -> bool:
         return self.rows * len(self.schema) <= self.runner.task_bytes
 
@@ -56,16 +60,16 @@ class Table:
         blocks = self.runner.keep([self.runner.task("sample", joined, parts)], "Sampling")
         return replace(self, blocks=blocks, bounds=np.array([0, len(positions)]))
 
-    def rebinned(self, merges: Sequence[Binning]) -> "Table":
-        """With each variable's bins merged into coarser ones."""
-        if all(merge.is_identity for merge in merges):
+    def rebinned(self, binnings: Sequence[Binning]) -> "Table":
+        """With other bins. The blocks must have kept their cells, which the new ones do not."""
+        if all(binning.is_identity for binning in (*self.binnings, *binnings)):
             return self
-        binnings = tuple(Binning(m.of_cell[b.of_cell]) for b, m in zip(self.binnings, merges, strict=True))
-        return replace(self.map("code", _merge_bins, list(merges), label="Binning"), binnings=binnings)
+        shared = self.runner.share(tuple(binnings))
+        return replace(self.map("code", _rebin, shared, label="Binning"), binnings=tuple(binnings))
 
 
-def _merge_bins(block: Block, merges: Sequence[Binning]) -> Block:
+def _rebin(block: Block, binnings: Sequence[Binning]) -> Block:
     codes = np.empty_like(block.codes)
-    for variable, merge in enumerate(merges):
-        translate(block.codes[variable], merge.codes, codes[variable])
+    for variable, binning in enumerate(binnings):
+        translate(block.cells(variable), binning.codes, codes[variable])
     return Block(block.start, codes)

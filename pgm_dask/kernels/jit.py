@@ -18,3 +18,13 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(function, nogil=True, error_model="numpy", cache=True))
     except RuntimeError:  # no writable folder for the cache, as in a read-only install
         return cast(F, numba.njit(function, nogil=True, error_model="numpy"))
+
+
+def inner(function: F) -> F:
+    """A step of a kernel that allocates nothing and is never called from Python.
+
+    It needs no wrapper, which saves compile time, and no reference counts, which are atomic and would cost more than
+    a small function's work.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(function, error_model="numpy", **options))

@@ -26,10 +26,11 @@ class TreeCPD:
     branches: Ints
     probabilities: Floats  # (nodes, states)
     rows: Floats  # (nodes,) training rows that reached the node
+    required: tuple[int, ...] = ()  # parents by the user's word, whether or not the tree splits on them
 
     @cached_property
     def parents(self) -> tuple[int, ...]:
-        return tuple(np.unique(self.split[self.split >= 0]).tolist())
+        return tuple(sorted({*self.split[self.split >= 0].tolist(), *self.required}))
 
     def children(self, node: int) -> Ints:
         """The child for each state of the node's variable."""
@@ -68,7 +69,9 @@ class TableCPD:
         widths = [math.prod(sizes[:depth]) for depth in range(len(sizes) + 1)]
         first = offsets(widths)
         branches = [
-            np.column_stack([np.arange(first[d + 1], first[d + 2]).reshape(-1, size), np.arange(first[d], first[d + 1])])
+            np.column_stack(
+                [np.arange(first[d + 1], first[d + 2]).reshape(-1, size), np.arange(first[d], first[d + 1])]
+            )
             for d, size in enumerate(sizes)
         ]
         return TreeCPD(

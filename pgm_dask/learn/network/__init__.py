@@ -1,0 +1,1 @@
+"""MidBN: a tree for each column, cycles broken by mutual information, refinement by score, and parameters."""

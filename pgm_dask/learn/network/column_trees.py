@@ -1,0 +1,82 @@
+"""Step 1 of MidBN: a decision tree for each column."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.block import Block
+from pgm_dask.engine.table import Table
+from pgm_dask.learn.network.knowledge import Knowledge
+from pgm_dask.stats.binning import is_ordered
+from pgm_dask.trees.grower import Request, TreePlan, grow, grow_on
+from pgm_dask.trees.grown import GrownTree
+from pgm_dask.trees.network import Dependence
+
+SCREENED = 64  # a tree looks at this many other columns, the most dependent ones
+_MAX_DEPTH, _MAX_LEAVES = 8, 128
+_TREES_IN_A_ROUND = 64  # each may hold 8 MB of counts on the driver
+
+
+def dependency_trees(table: Table, dependence: Dependence, knowledge: Knowledge) -> list[GrownTree]:
+    """A split must gain what BIC charges for its parameters."""
+    ordered = ordered_variables(table)
+    plans = []
+    for target, size in enumerate(table.sizes.tolist()):
+        candidates = strongest(target, dependence.information, knowledge.allowed[target], SCREENED)
+        cost = (math.log(table.rows) + math.log(len(candidates))) / 2
+        plan = TreePlan(
+            target,
+            size,
+            candidates,
+            table.sizes[candidates],
+            ordered[candidates],
+            cost,
+            _MAX_DEPTH,
+            _MAX_LEAVES,
+            SCREENED,
+        )
+        plans.append(plan)
+    return grow_trees(table, plans)
+
+
+def ordered_variables(table: Table) -> Bools:
+    return np.array([is_ordered(variable) for variable in table.schema])
+
+
+def strongest(target: int, information: Floats, allowed: Bools, most: int) -> Ints:
+    """The allowed variables that say most about the target, in index order; the target itself if there is none."""
+    others = np.flatnonzero(allowed)
+    if len(others) > most:
+        others = np.sort(others[np.argsort(-information[target, others], kind="stable")[:most]])
+    return others if len(others) else np.array([target])
+
+
+def grow_trees(table: Table, plans: Sequence[TreePlan]) -> list[GrownTree]:
+    """A task for each tree where a worker can hold the table; else a reduction for each level of all trees."""
+    if table.fits_a_task:
+        tasks = [table.runner.task("tree", grow_on, table.blocks, plan) for plan in plans]
+        return table.runner.compute(tasks, "Growing a tree for each column")
+    batches = (plans[first : first + _TREES_IN_A_ROUND] for first in range(0, len(plans), _TREES_IN_A_ROUND))
+    return [tree for batch in batches for tree in _grow_by_reductions(table, batch)]
+
+
+def _grow_by_reductions(table: Table, plans: Sequence[TreePlan]) -> list[GrownTree]:
+    growths = [grow(plan) for plan in plans]
+    requests = {index: next(growth) for index, growth in enumerate(growths)}
+    trees: dict[int, GrownTree] = {}
+    while requests:
+        shared = table.runner.share(tuple(requests.values()))
+        (counted,) = table.runner.compute([table.sum("counts", _count_all, shared)], "Growing a level of each tree")
+        for index, counts in zip(list(requests), counted, strict=True):
+            try:
+                requests[index] = growths[index].send(counts.copy())
+            except StopIteration as finished:
+                trees[index] = finished.value
+                del requests[index]
+    return [trees[index] for index in range(len(plans))]
+
+
+def _count_all(block: Block, requests: Sequence[Request]) -> list[Ints]:
+    return [request.count(block) for request in requests]

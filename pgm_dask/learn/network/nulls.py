@@ -1,0 +1,39 @@
+"""Expectation-maximisation with drawn values in place of expectations, which keeps counts whole and reductions exact."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgm_dask.core.arrays import Codes, Floats, Ints
+from pgm_dask.core.block import Block
+from pgm_dask.kernels.filling import fill_nulls
+from pgm_dask.trees.cpds import CPD
+from pgm_dask.trees.forest import pack
+from pgm_dask.trees.network import parents_first
+
+COLD_SWEEPS = 6  # for a chain that starts from nothing
+
+
+def advance(block: Block, filled: Codes, cpds: Sequence[CPD], seed: int, sweeps: int) -> list[Ints]:
+    """Redraws the block's nulls in `filled`. Returns each CPD's counts, (nodes, states), as a tree's leaves get them."""
+    forest = pack(cpds)
+    order = np.array(parents_first([cpd.parents for cpd in cpds]))
+    counts = np.zeros(len(forest.probabilities), np.int64)
+    fill_nulls(forest, order, block.codes, filled, block.start, seed, sweeps, counts)
+    pieces = np.split(counts, forest.slots[forest.roots[1:-1]])
+    return [piece.reshape(-1, size) for piece, size in zip(pieces, forest.sizes, strict=True)]
+
+
+def completed(block: Block, cpds: Sequence[CPD], seed: int) -> Block:
+    filled = block.codes.copy()
+    advance(block, filled, cpds, seed, COLD_SWEEPS)
+    return Block(block.start, filled)
+
+
+def expected_counts(block: Block, cpds: Sequence[CPD], seed: int) -> list[Ints]:
+    return advance(block, block.codes.copy(), cpds, seed, COLD_SWEEPS)
+
+
+def as_table(leaf_counts: Ints | Floats, shape: tuple[int, ...]) -> Floats:
+    """A table's counts, from those of its tree."""
+    return np.asarray(leaf_counts.ravel()[-int(np.prod(shape)) :].reshape(shape), float)

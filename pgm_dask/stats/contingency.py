@@ -1,0 +1,86 @@
+"""Tables of counts over families of variables, from the rows of a block that have the whole family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Codes, Ints, offsets
+from pgm_dask.core.block import Block
+from pgm_dask.kernels.families import BIT_CELLS, BIT_MEMBERS, CHUNK, Rows, count_families
+
+_BIT_STATES = 16  # with this many states, a variable's bit sets take twice the room of its codes
+_RUN_CELLS = 2**21  # counts held at once: 16 MB
+_SLICE = 2**16  # rows whose bit sets stay in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Families:
+    """Family f is members[starts[f] : starts[f + 1]]. Its table has an axis for each member, in that order."""
+
+    members: Ints
+    starts: Ints
+    sizes: Ints  # of all variables
+
+    @classmethod
+    def of(cls, families: Sequence[Sequence[int]], sizes: Ints) -> "Families":
+        members = np.array([member for family in families for member in family], np.int64)
+        return cls(members, offsets([len(family) for family in families]), sizes)
+
+    @classmethod
+    def pairs(cls, firsts: Ints, seconds: Ints, sizes: Ints) -> "Families":
+        return cls(np.column_stack([firsts, seconds]).ravel(), 2 * np.arange(len(firsts) + 1), sizes)
+
+    @cached_property
+    def cells(self) -> Ints:
+        return np.multiply.reduceat(self.sizes[self.members], self.starts[:-1])
+
+    def tables(self, counts: Ints) -> list[Ints]:
+        shapes = np.split(self.sizes[self.members], self.starts[1:-1])
+        return [t.reshape(shape) for t, shape in zip(np.split(counts, np.cumsum(self.cells)[:-1]), shapes, strict=True)]
+
+
+def runs(cells: Ints, fewest: int = 1) -> list[range]:
+    """Cuts a list of tables into runs of about equal size that are small enough to hold at once."""
+    wanted = max(-(-int(cells.sum()) // _RUN_CELLS), fewest)
+    firsts = np.unique((np.cumsum(cells) - cells) * wanted // cells.sum(), return_index=True)[1].tolist()
+    return list(map(range, firsts, [*firsts[1:], len(cells)]))
+
+
+def count(block: Block, families: Families) -> Ints:
+    """The tables of all families, end to end."""
+    counts = np.zeros(families.cells.sum(), np.int64)
+    used = np.bincount(families.members, minlength=len(families.sizes)) > 0
+    for first in range(0, block.rows, _SLICE):
+        rows = countable(block.codes, families.sizes, used, first, min(first + _SLICE, block.rows), 2**14)
+        count_families(rows, families.members, families.starts, counts)
+    return counts
+
+
+def countable(codes: Codes, sizes: Ints, used: Bools, first: int, last: int, cache_slots: int) -> Rows:
+    """Prepares a range of rows for counting families of the variables `used`. `cache_slots` is a power of two."""
+    packed = used & (sizes <= _BIT_STATES)
+    starts = offsets(sizes * packed) + BIT_MEMBERS
+    bits, has_nulls = np.zeros((starts[-1], -(-(last - first) // 64) * 8), np.uint8), np.zeros(len(sizes), bool)
+    states = np.arange(1, _BIT_STATES, dtype=np.uint8)[:, None]
+    for variable in np.flatnonzero(packed).tolist():
+        column, size = codes[variable, first:last], int(sizes[variable])
+        planes = bits[starts[variable] : starts[variable + 1], : -(-(last - first) // 8)]
+        planes[1:] = np.packbits(column == states[: size - 1], axis=1)
+        if column.max() == size:
+            planes[0], has_nulls[variable] = np.packbits(column < size), True
+    return Rows(
+        codes=codes,
+        first=first,
+        last=last,
+        sizes=sizes,
+        has_nulls=has_nulls,
+        bits=bits.view(np.uint64),
+        planes=np.where(packed, starts[:-1], -1),
+        hashes=np.random.default_rng(0).integers(2, 2**63, len(bits)),
+        conjunctions=np.zeros((cache_slots, 2), np.int64),
+        keys=np.empty(CHUNK, np.uint32),
+        cells=np.empty(BIT_CELLS, np.int64),
+        paths=np.full((2, BIT_MEMBERS), -1),
+    )
