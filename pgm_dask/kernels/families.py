@@ -19,7 +19,7 @@ _IMPOSSIBLE = -(2**50)
 
 
 class Rows(NamedTuple):
-    """A range of coded rows. Few-valued variables also have bit sets: plane 0 for "observed", then one for each later state."""
+    """A range of coded rows. A few-valued variable also has bit planes: "observed", then each state from 1 on."""
 
     codes: Codes
     first: int
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     has_nulls: Bools
     bits: Ints  # (planes, words) uint64; the first BIT_MEMBERS are scratch
     planes: Ints  # each variable's plane 0, or -1
-    hashes: Ints  # a random word for each plane; a conjunction's key is the XOR of its planes'
+    hashes: Ints  # a random word for each plane; a conjunction's key is the sum of its planes'
     conjunctions: Ints  # (2^k, 2) key, rows; a new entry overwrites an old one
     keys: Ints  # (CHUNK,) uint32; this and the rest are scratch
     cells: Ints  # (BIT_CELLS,)
@@ -42,7 +42,7 @@ def _popcount(context: Any, word: Any) -> Any:
 
 @inner
 def _count_conjunction(rows: Rows, members: Ints, cell: int, cells: int) -> int:
-    """Rows in all of a cell's planes. Scratch plane d keeps the AND of the first d + 1, which the next cell often shares."""
+    """Rows in all of a cell's planes. Scratch plane d keeps the AND of the first d + 1, for the next cell to share."""
     bits, path, built, depth = rows.bits, rows.paths[0], rows.paths[1], 0
     for member in members:
         cells //= rows.sizes[member]
@@ -77,7 +77,7 @@ def _count_by_bits(rows: Rows, members: Ints, out: Ints) -> None:
         for cell in range(cells - 1, -1, -1):
             key = table[cell]
             for state in range(size):
-                table[cell * size + state] = key ^ rows.hashes[plane + state] * (state > 0 or rows.has_nulls[member])
+                table[cell * size + state] = key + rows.hashes[plane + state] * (state > 0 or rows.has_nulls[member])
         cells *= size
     for cell in range(cells):
         key, slot = table[cell], table[cell] & (len(cache) - 1)
@@ -327,7 +327,7 @@ def _kick(scorer: Scorer, candidates: Candidates, state: Ints, random: int, unse
 
 @kernel
 def search_orders(scorer: Scorer, candidates: Candidates, state: Ints, kicks: int, seed: int) -> None:
-    """From the order in `state`, climbs by moving one variable at a time; then kicks, climbs, and keeps what is no worse."""
+    """Climbs from `state` by moving one variable at a time; then kicks, climbs, and keeps what is no worse."""
     total = state.shape[1]
     best, marks, unsettled = np.empty_like(state), np.zeros(total, np.int64), np.ones(total, np.bool_)
     for variable in range(total):

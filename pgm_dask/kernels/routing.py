@@ -40,7 +40,7 @@ def route(codes: Codes, split: Ints, starts: Ints, branches: Ints, out: Ints) ->
 def count_nodes(
     codes: Codes, nodes: Ints, slot_of_node: Ints, target: int, candidates: Ints, level_starts: Ints, out: Ints
 ) -> None:
-    """out[slot, level_starts[j] + code of candidate j, code of the target] += 1, for rows that have a slot and a target."""
+    """out[slot, level_starts[j] + candidate j's code, target's code] += 1, for rows with a slot and a target."""
     states, width, flat = out.shape[2], np.uint64(out.shape[2]), out.reshape(-1)
     rows, keys = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.uint32)
     for first in range(0, codes.shape[1], _CHUNK):

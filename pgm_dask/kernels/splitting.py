@@ -56,7 +56,7 @@ def _sort_labels(table: Ints, weights: Ints, total: Ints, order: Ints, scores: F
 def best_splits(
     counts: Ints, level_starts: Ints, ordered: Bools, usable: Bools, gains: Floats, choices: Ints, goes_left: Bools
 ) -> None:
-    """For each node of `counts` (nodes, levels of all candidates, states): its best gain, candidate and left-hand levels.
+    """For each node of `counts` (nodes, levels of all candidates, states): the best gain, candidate and left levels.
 
     A candidate's last level is "not observed"; those rows take no side. A gain is net of log(cuts tried), so that many
     levels are no advantage. The first of equal gains wins, and a level without rows joins its neighbour or, for

@@ -13,7 +13,7 @@ _CLUSTERING_STEPS = 8
 
 
 def merge_neighbours(weights: Ints, profiles: list[Ints], alone: Bools, bins: int) -> Ints:
-    """The bin of each level, after merging the neighbours that lose least information, again and again (Hartemink, 2001).
+    """The bin of each level, from merging again and again the neighbours that lose least information (Hartemink).
 
     Levels marked `alone` are merged last.
     """

@@ -82,7 +82,7 @@ class GrownTree:
         )
 
     def shrunk(self, strengths: Floats) -> Floats:
-        """(strengths, nodes, states): each node's distribution, as if `strength` more rows had followed its parent's."""
+        """(strengths, nodes, states): each node's distribution, as if `strength` more rows followed its parent's."""
         counts, strengths = self.counts, strengths[:, None, None]
         probabilities = np.empty((len(strengths), *counts.shape))
         probabilities[:, :1] = normalised(counts[:1] + 0.5 * (strengths > 0))

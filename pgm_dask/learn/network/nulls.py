@@ -1,4 +1,4 @@
-"""Expectation-maximisation with drawn values in place of expectations, which keeps counts whole and reductions exact."""
+"""Expectation-maximisation with draws in place of expectations, which keeps counts whole and reductions exact."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ COLD_SWEEPS = 6  # for a chain that starts from nothing
 
 
 def advance(block: Block, filled: Codes, cpds: Sequence[CPD], seed: int, sweeps: int) -> list[Ints]:
-    """Redraws the block's nulls in `filled`. Returns each CPD's counts, (nodes, states), as a tree's leaves get them."""
+    """Redraws the block's nulls in `filled`. Returns counts, (nodes, states), for the leaves of each CPD's tree."""
     forest = pack(cpds)
     order = np.array(parents_first([cpd.parents for cpd in cpds]))
     counts = np.zeros(len(forest.probabilities), np.int64)

@@ -62,7 +62,8 @@ class BinChoice:
         """How many bins a number gets. By default, integers keep their few values if there are rows enough."""
         if count := self.counts.get(variable.name, self.count):
             return count
-        keeps_values = not isinstance(variable, Gridded) and (variable.size <= 10 or rows >= 20 * variable.size**2)
+        enough_rows = variable.size <= 10 or rows - variable.nulls >= 50 * variable.size**2
+        keeps_values = enough_rows and not isinstance(variable, Gridded)
         return variable.size if keeps_values else default_bins(rows)
 
     def even(self, variable: Variable, bins: int) -> Binning:

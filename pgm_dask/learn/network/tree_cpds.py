@@ -110,7 +110,7 @@ def _hold_out(block: Block, seed: int) -> tuple[Block, Block]:
 
 
 def _held_out_scores(halves: tuple[Block, Block], maker: TreeMaker, order: Ints, targets: Ints) -> Floats:
-    """(costs, strengths, held-out rows) log-likelihood. One tree serves all costs: a dearer one only cuts it shorter."""
+    """(costs, strengths, held-out rows) log-likelihood. One tree serves all costs: a dearer one cuts it shorter."""
     train, held = halves
     scores = np.zeros((len(_COSTS), len(_STRENGTHS), held.rows), np.float32)
     stops = np.empty(held.rows, np.uint32)

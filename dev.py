@@ -1,0 +1,48 @@
+"""Runs the demo, the tests or the linters in .venv, which it first creates and fills.
+
+python3 dev.py demo
+python3 dev.py test [arguments for pytest]
+python3 dev.py lint
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+TOOLS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+
+# Each task needs the extra of the same name.
+TASKS = {
+    "demo": [["python", "docs/demo.py"]],
+    "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
+    "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]],
+}
+
+
+def run(tool: str, *arguments: str) -> None:
+    if status := subprocess.run([TOOLS / tool, *arguments], cwd=ROOT, check=False).returncode:
+        sys.exit(status)
+
+
+def install(extra: str) -> None:
+    """Again only when pyproject.toml has changed."""
+    stamp = TOOLS.parent / f"{extra}-{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()[:12]}"
+    if stamp.exists():
+        return
+    print(f"Installing pgm-dask[{extra}] into .venv", file=sys.stderr)
+    if not TOOLS.exists():
+        venv.create(TOOLS.parent, with_pip=True)
+    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f".[{extra}]")
+    stamp.touch()
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit(__doc__)
+    install(sys.argv[1])
+    for command in TASKS[sys.argv[1]]:
+        run(*command, *sys.argv[2:])
