@@ -29,10 +29,14 @@ if TYPE_CHECKING:
     from pgm_dask.models.dependency_network import DependencyNetwork
     from pgm_dask.models.loading import load
     from pgm_dask.models.mixture import Mixture
+    from pgm_dask.core.ranges import between
+    from pgm_dask.stats.distribution import Distribution
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Distribution",
+    "between",
     "ApproximationWarning",
     "BayesianNetwork",
     "ClusterError",
@@ -55,6 +59,8 @@ __all__ = [
 
 # Names load on first use, so that `--help` needs no pandas and a question needs no Dask.
 _HOMES = {
+    "Distribution": "stats.distribution",
+    "between": "core.ranges",
     "mutual_information": "learn.network.information",
     "edge_confidence": "learn.network.confidence",
     "learn_dn": "learn.network.dependency",

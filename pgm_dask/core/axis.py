@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pgm_dask.core.arrays import Floats
 from pgm_dask.core.model_file import stored
 
-_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 SECONDS_PER_DAY = 86_400
 
 
@@ -55,8 +55,10 @@ class Axis:
         """NaN for a null. `values` may have any type of this axis's family."""
         if self.is_time:
             values = self._in_own_zone(values)
-            own, theirs = _ticks_per_second(self.dtype), _ticks_per_second(values.type)
-            return _shifted(ticks(values), round(self.origin * theirs / own) if theirs != own else self.origin) / theirs
+            tick = _nanoseconds(values.type)
+            origin, rest = divmod(self.origin * _nanoseconds(self.dtype), tick)
+            steps = _shifted(ticks(values), origin)
+            return (steps * (tick // 10**9) if tick > 10**9 else steps / (10**9 // tick)) - rest / 1e9
         if self.origin and pa.types.is_integer(values.type):
             return _shifted(values, self.origin)
         if pa.types.is_decimal(values.type):
@@ -71,9 +73,12 @@ class Axis:
         if isinstance(value, str) and self.is_time:
             value = pd.Timedelta(value) if pa.types.is_duration(self.dtype) else pd.Timestamp(value)
             value = value.time() if pa.types.is_time(self.dtype) else value
+        elif isinstance(value, np.timedelta64):
+            value = pd.Timedelta(value)
         elif isinstance(value, np.datetime64):
             value = pd.Timestamp(value)
-        array = pa.array([value])
+        # Arrow would read pandas' times as microseconds.
+        array = pa.array(pd.Series([value]) if isinstance(value, pd.Timestamp | pd.Timedelta) else [value])
         if family(array.type) != family(self.dtype):
             raise TypeError(f"{value!r} is not among {family(self.dtype)}")
         return float(self.positions(array)[0])
@@ -88,7 +93,10 @@ class Axis:
         if pa.types.is_decimal(self.dtype):
             largest = (10.0**self.dtype.precision * (1 - 1e-15) - 1) / 10.0**self.dtype.scale
             return pa.array(np.clip(positions, -largest, largest), mask=missing).cast(self.dtype, safe=False)
-        per_second = _ticks_per_second(self.dtype) if self.is_time else 1
+        if pa.types.is_date64(self.dtype):  # counts milliseconds, but holds whole days
+            days = Axis(pa.date32(), self.origin // (SECONDS_PER_DAY * 1000))
+            return days.values(np.where(missing, np.nan, positions)).cast(self.dtype)
+        per_second = 1e9 / _nanoseconds(self.dtype) if self.is_time else 1
         storage = np.dtype((_tick_type(self.dtype) if self.is_time else self.dtype).to_pandas_dtype())
         low, high = self._tick_range(storage, per_second)
         inward = 1 - 2.0**-52  # a float near 2^63 may round to just beyond the type
@@ -129,10 +137,11 @@ def _tick_type(dtype: pa.DataType) -> pa.DataType:
     return pa.int32() if dtype.bit_width == 32 else pa.int64()
 
 
-def _ticks_per_second(dtype: pa.DataType) -> float:
+def _nanoseconds(dtype: pa.DataType) -> int:
+    """In one tick."""
     if pa.types.is_date(dtype):
-        return 1 / SECONDS_PER_DAY if pa.types.is_date32(dtype) else 1e3
-    return _TICKS_PER_SECOND[dtype.unit]
+        return SECONDS_PER_DAY * 10**9 if pa.types.is_date32(dtype) else 10**6
+    return _NANOSECONDS[dtype.unit]
 
 
 def _shifted(integers: pa.Array, origin: int) -> Floats:

@@ -34,6 +34,8 @@ class Schema:
         return {variable.name: index for index, variable in enumerate(self.variables)}
 
     def index(self, name: str) -> int:
+        if not isinstance(name, str):
+            raise QueryError(f"A variable's name is text, not {name!r}. {suggestion(name, self.indices)}")
         if name in self.left_out:
             raise QueryError(f"The model leaves out {name!r}: {self.left_out[name]}. Ask about another variable.")
         if name not in self.indices:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.core.arrays import Floats, Ints, normalised
-from pgm_dask.core.axis import Axis
+from pgm_dask.core.axis import SECONDS_PER_DAY, Axis
 from pgm_dask.core.grid import Grid
 from pgm_dask.core.model_file import stored
 
@@ -74,6 +74,10 @@ class Labelled(Variable):
         """The Python value of each cell."""
         return list(self.labels.to_pylist()) + [None] * self.null_is_state
 
+    @cached_property
+    def cells_by_value(self) -> dict[Any, int]:
+        return {value: cell for cell, value in enumerate(self.values)}
+
     def decode(self, cells: Ints) -> pa.Array:
         indices = pa.array(cells, pa.int32(), mask=cells >= len(self.labels))
         if pa.types.is_dictionary(self.dtype):
@@ -88,6 +92,11 @@ class Gridded(Variable):
 
     axis: Axis
     grid: Grid
+
+    @property
+    def step(self) -> int:
+        """The distance between neighbouring integers or dates, which each own the stretch around them; else 0."""
+        return SECONDS_PER_DAY if pa.types.is_date(self.axis.dtype) else int(self.grid.whole)
 
     def pseudo_counts(self) -> Floats:
         pseudo_counts = super().pseudo_counts()

@@ -30,8 +30,21 @@ class Effort:
         self.standard_error = max(self.standard_error or 0.0, standard_error)
 
 
-class Inference(Protocol):
+class RowInference(Protocol):
     """Rows come as `cells`, (variables, rows) int32, with a variable's `size` where it is not observed."""
+
+    def draw(self, rows: int, evidence: Evidence, effort: Effort) -> Ints:
+        """(variables, rows) cells drawn from the posterior. The evidence is known to be possible."""
+
+    def log_rows(self, cells: Ints, effort: Effort) -> Floats:
+        """log P(observed cells) for each row."""
+
+    def row_posteriors(self, cells: Ints, variable: int, effort: Effort) -> Floats:
+        """(rows, size) P(cell of the variable | the row's other observed cells); zeros where that is undefined."""
+
+
+class Inference(RowInference, Protocol):
+    """What a joint distribution adds."""
 
     def log_mass(self, evidence: Evidence, effort: Effort) -> float:
         """log of the sum, over all cells, of their probability times the weights; -inf if that is zero."""
@@ -46,15 +59,6 @@ class Inference(Protocol):
         excludes the cell; `evidence` is passed as well, for pruning. Assignments differ in some variable that is not
         continuous, and each has its continuous variables in their best cells. Empty if the evidence is impossible.
         """
-
-    def draw(self, rows: int, evidence: Evidence, effort: Effort) -> Ints:
-        """(variables, rows) cells drawn from the posterior. The evidence is known to be possible."""
-
-    def log_rows(self, cells: Ints, effort: Effort) -> Floats:
-        """log P(observed cells) for each row."""
-
-    def row_posteriors(self, cells: Ints, variable: int, effort: Effort) -> Floats:
-        """(rows, size) P(cell of the variable | the row's other observed cells); zeros for an impossible row."""
 
     def null_posteriors(self, cells: Ints, effort: Effort) -> Iterator[Floats]:
         """For each variable in turn, `row_posteriors` of just those rows where it is not observed."""

@@ -1,19 +1,43 @@
-"""The dependency network."""
+"""The dependency network that users hold."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from pgm_dask.core.model_file import stored
-from pgm_dask.core.schema import Schema, Training
-from pgm_dask.models.model import Model
-from pgm_dask.trees.network import Network
+from pgm_dask.inference.protocol import Effort, RowInference
+from pgm_dask.models import answers
+from pgm_dask.models.jobs import Job
+from pgm_dask.models.networks import NetworkModel
+from pgm_dask.models.predictor import Predictor
+from pgm_dask.models.question import Question
 
 
 @stored("dependency_network")
 @dataclass(frozen=True, eq=False, repr=False)
-class DependencyNetwork(Model):
-    _network: Network
-    _training: Training
+class DependencyNetwork(NetworkModel, Predictor):
+    """A tree for each column, given all the others. The graph has cycles, so there is no exact joint distribution.
 
-    @property
-    def _schema(self) -> Schema:
-        return self._network.schema
+    A row stops at a split whose value it lacks. `sample` runs a Gibbs chain for each row.
+
+    >>> pgm.learn_dn(penguins).predict(penguins.head(1), "species").item()
+    'Adelie'
+    """
+
+    def pseudo_log_likelihood(self, rows: Any) -> Any:
+        """For each row, the sum over its observed values of log P(value | the rest of the row), in nats.
+
+        >>> len(pgm.learn_dn(penguins).pseudo_log_likelihood(penguins))
+        344
+        """
+        return Job(self, answers.log_likelihood).over(rows).rename("pseudo_log_likelihood")
+
+    @cached_property
+    def _inference(self) -> RowInference:
+        from pgm_dask.inference.dependency import DependencyInference  # needs numba, which loading does not
+
+        return DependencyInference(self._network)
+
+    def _is_possible(self, question: Question, effort: Effort) -> bool:
+        """Without a joint distribution, only a variable's own values can rule evidence out."""
+        return all(self._schema[v].marginal(self._network.smooth) @ own > 0 for v, own in question.evidence.items())

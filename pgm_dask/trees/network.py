@@ -41,6 +41,7 @@ class Network:
     cpds: tuple[CPD, ...]
     smooth: bool
     dependence: Dependence
+    interventions: tuple[tuple[int, int], ...] = ()  # (variable, the one cell that it is set to)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -50,7 +51,12 @@ class Network:
     @cached_property
     def shares(self) -> list[Floats]:
         """P(cell | state) for each variable."""
-        return [binning.shares(v, self.smooth) for v, binning in zip(self.schema, self.binnings, strict=True)]
+        shares = [binning.shares(v, self.smooth) for v, binning in zip(self.schema, self.binnings, strict=True)]
+        for variable, cell in self.interventions:
+            of_cell = self.binnings[variable].of_cell
+            shares[variable][of_cell == of_cell[cell]] = 0
+            shares[variable][cell] = 1
+        return shares
 
     @property
     def edges(self) -> list[tuple[int, int]]:

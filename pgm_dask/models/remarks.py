@@ -1,0 +1,59 @@
+"""What a job over many rows has to warn about. Remarks add up, so a job warns once however its rows were split."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pgm_dask.core.errors import ApproximationWarning, DataWarning
+
+_NAMED = 8  # columns in a warning
+
+
+@dataclass
+class Remarks:
+    absent: set[str] = field(default_factory=set)  # modelled columns that the rows lack
+    unseen: Counter[str] = field(default_factory=Counter)  # values, by column
+    rounded: Counter[str] = field(default_factory=Counter)
+    infinite: Counter[str] = field(default_factory=Counter)
+    impossible: Counter[str] = field(default_factory=Counter)
+    standard_error: float | None = None
+
+    def __add__(self, other: "Remarks") -> "Remarks":
+        errors = [error for error in (self.standard_error, other.standard_error) if error is not None]
+        return Remarks(
+            self.absent | other.absent,
+            self.unseen + other.unseen,
+            self.rounded + other.rounded,
+            self.infinite + other.infinite,
+            self.impossible + other.impossible,
+            max(errors, default=None),
+        )
+
+    def warn(self, emit: Callable[..., Any] = warnings.warn) -> None:
+        if self.absent:
+            names = _listed([repr(name) for name in sorted(self.absent)])
+            emit(f"The rows have no column for {names}, so that counts as not observed.", DataWarning, stacklevel=4)
+        for counts, what, treatment in (
+            (self.unseen, "unseen label", "Each scores as the least likely label, and is otherwise not observed."),
+            (self.rounded, "fraction", "Each is rounded, since the model holds whole numbers there."),
+            (self.infinite, "infinite value", "Each counts as not observed."),
+            (
+                self.impossible,
+                "answer",
+                "Each has evidence of probability zero, so the column's own distribution is used.",
+            ),
+        ):
+            if total := counts.total():
+                columns = _listed([f"{name!r}: {count:,}" for name, count in (+counts).most_common()])
+                emit(f"{total:,} {what}{'s' * (total > 1)} ({columns}). {treatment}", DataWarning, stacklevel=4)
+        if self.standard_error is not None:
+            message = (
+                f"Some rows were answered by sampling, with a standard error of at most {self.standard_error:.2g}."
+            )
+            emit(message, ApproximationWarning, stacklevel=4)
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:_NAMED]) + (f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else "")
