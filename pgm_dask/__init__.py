@@ -20,45 +20,53 @@ if TYPE_CHECKING:
         QueryError,
         SettingsError,
     )
+    from pgm_dask.core.ranges import between
     from pgm_dask.core.variables import Variable
+    from pgm_dask.learn.jpt import learn_clusters, learn_jpt
     from pgm_dask.learn.network.bayesian import learn_bn
     from pgm_dask.learn.network.confidence import edge_confidence
     from pgm_dask.learn.network.dependency import learn_dn
     from pgm_dask.learn.network.information import mutual_information
     from pgm_dask.models.bayesian_network import BayesianNetwork
     from pgm_dask.models.dependency_network import DependencyNetwork
+    from pgm_dask.models.joint_probability_tree import JointProbabilityTree
     from pgm_dask.models.loading import load
     from pgm_dask.models.mixture import Mixture
-    from pgm_dask.core.ranges import between
     from pgm_dask.stats.distribution import Distribution
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "Distribution",
-    "between",
     "ApproximationWarning",
     "BayesianNetwork",
     "ClusterError",
     "DataError",
     "DataWarning",
     "DependencyNetwork",
+    "Distribution",
     "ImpossibleEvidence",
+    "JointProbabilityTree",
     "Mixture",
     "ModelFileError",
     "PgmError",
     "QueryError",
     "SettingsError",
     "Variable",
+    "between",
     "edge_confidence",
     "learn_bn",
+    "learn_clusters",
     "learn_dn",
+    "learn_jpt",
     "load",
     "mutual_information",
 ]
 
 # Names load on first use, so that `--help` needs no pandas and a question needs no Dask.
 _HOMES = {
+    "learn_jpt": "learn.jpt",
+    "learn_clusters": "learn.jpt",
+    "JointProbabilityTree": "models.joint_probability_tree",
     "Distribution": "stats.distribution",
     "between": "core.ranges",
     "mutual_information": "learn.network.information",

@@ -8,6 +8,7 @@ from pgm_dask.core.model_file import read_model
 from pgm_dask.models.bayesian_network import BayesianNetwork
 from pgm_dask.models.dependency_network import DependencyNetwork
 from pgm_dask.models.joint_probability_tree import JointProbabilityTree
+from pgm_dask.models.joint_probability_tree import JointProbabilityTree
 from pgm_dask.models.mixture import Mixture
 
 
@@ -19,6 +20,6 @@ def load(path: Location, storage_options: dict[str, Any] | None = None) -> Any:
     ['species', 'island']
     """
     model = read_model(path, storage_options)
-    if not isinstance(model, BayesianNetwork | DependencyNetwork | JointProbabilityTree | Mixture):
+    if not isinstance(model, BayesianNetwork | DependencyNetwork | JointProbabilityTree | JointProbabilityTree | Mixture):
         raise ModelFileError(f"{without_credentials(path)} holds no model. Restore it from a copy, or learn it again.")
     return model

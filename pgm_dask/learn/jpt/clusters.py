@@ -1,0 +1,42 @@
+"""Divisive clustering: a joint probability tree that stops where the rows no longer fall apart."""
+
+import math
+from dataclasses import replace
+from typing import Any, Unpack
+
+from pgm_dask.core.draws import stream
+from pgm_dask.core.schema import Training
+from pgm_dask.learn.columns import CommonOptions
+from pgm_dask.learn.job import open_job
+from pgm_dask.learn.jpt.fitting import fit
+from pgm_dask.learn.jpt.growth import Plan, grow
+from pgm_dask.learn.jpt.learner import coded, smoothing_record
+from pgm_dask.learn.jpt.limits import Limits
+from pgm_dask.learn.jpt.separation import separation_search
+from pgm_dask.learn.jpt.tuning import Trials, trial_plans
+from pgm_dask.models.joint_probability_tree import JointProbabilityTree
+
+_MOST_CLUSTERS = 100  # none is smaller than one in this many rows
+_FEWEST_ROWS = 5
+
+
+def learn_clusters(data: Any, **options: Unpack[CommonOptions]) -> JointProbabilityTree:
+    """Finds clusters, and how many there are. They are the leaves of a joint probability tree.
+
+    `leaves` gives each cluster's rule and its path in the hierarchy, `profile` what sets it apart, and `assign` the
+    cluster of each row. `data` and the options are those of `learn_jpt`.
+
+    >>> groups = pgm.learn_clusters(penguins, columns=["bill_length_mm", "bill_depth_mm", "flipper_length_mm"])
+    >>> len(groups.leaves)
+    3
+    """
+    with open_job(data, options) as job:
+        table, sample = coded(job)
+        seed = stream(job.seed, "clusters")
+        limits = Limits(max(math.ceil(table.rows / _MOST_CLUSTERS), _FEWEST_ROWS), _MOST_CLUSTERS)
+        (tree,) = grow(sample, separation_search(table), [Plan(seed)], limits.on_sample(sample.rows / table.rows))
+        trials = Trials(sample, [replace(tree, plan=plan) for plan in trial_plans(seed, sample.rows)])
+        smoothing = trials.smoothing(trials.most_leaves)
+        fitted = fit(table, tree, limits.min_leaf, smoothing)
+    chosen = {"clusters": len(fitted.rows)} | smoothing_record(table, smoothing)
+    return JointProbabilityTree(table.schema, Training(job.settings, chosen), fitted)

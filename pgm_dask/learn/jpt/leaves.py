@@ -1,0 +1,103 @@
+"""From the counts in a tree's leaves to their distributions."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
+from pgm_dask.core.variables import Gridded, Variable
+from pgm_dask.kernels.knots import linear_pieces
+from pgm_dask.kernels.smoothing import Counts, Line, Walk, leaf_distributions
+from pgm_dask.stats.binning import Binning
+from pgm_dask.stats.marginals import smooth_marginal
+from pgm_dask.stats.pieces import Pieces
+from pgm_dask.trees.partition import Partition
+
+_CELLS_AT_ONCE = 2**18
+_PIECE_LOSS = 3e-4  # nats a row that one piece of a smoothed CDF may lose
+_RAW_PIECE_LOSS = 2.0  # nats over all of a leaf's rows: without smoothing, a finer fit would follow the noise
+_FEW_LABELS = 64  # up to this many, each is stored
+_LABELS_STORED = 2**21  # beyond it, at most this many over all leaves
+_TELLING_RATIO = 1.5  # and only those whose share differs from the whole table's by this factor
+
+
+class Smoothing(NamedTuple):
+    strength: float  # how many rows a node's parent counts for
+    width: float  # of the kernel, in standard deviations over the fifth root of the rows
+
+    def among(self, members: int) -> "Smoothing":
+        """Averaging trees smooths too: N of them are taken to be worth the square root of N times the rows."""
+        return Smoothing(self.strength / members**0.5, self.width / members**0.1)
+
+
+def walk_of(partition: Partition, spans: Ints) -> Walk:
+    """`spans` says which leaves of the counted tree make up each node."""
+    nodes = partition.depth_first
+    parents = partition.parent[nodes]
+    admits = partition.goes_right[parents] == (nodes % 2 == 0)[:, None]
+    return Walk(
+        partition.depth[nodes], spans[nodes], partition.variable[nodes] < 0, partition.variable[parents], admits
+    )
+
+
+def line_of(index: int, variable: Variable, binning: Binning, counts: Counts, smooth: bool) -> Line:
+    totals = np.bincount(counts.cells, counts.counts, variable.size)
+    joined = np.full(variable.size, variable.kind != "categorical")
+    if isinstance(variable, Gridded):
+        joined[: variable.grid.size] = ~variable.grid.is_point
+        joined[[0, variable.grid.size - 1]] = False
+    joined[-1] &= not variable.null_is_state
+    base = smooth_marginal(variable, totals) if smooth else normalised(totals)
+    return Line(index, binning.of_cell.astype(np.int64), base, joined)
+
+
+def fit_leaves(
+    index: int, variable: Variable, binning: Binning, walk: Walk, counts: Counts, smoothing: Smoothing | None
+) -> Pieces:
+    """Without smoothing, a leaf has its own frequencies, or its parent's if it never saw the variable."""
+    line = line_of(index, variable, binning, counts, smoothing is not None)
+    spans = walk.spans[walk.is_leaf]
+    rows = np.diff(offsets(counts.counts)[counts.starts[spans]]).ravel()
+    lengths, knots, heights = [], [], []
+    for leaves, masses in _distributions(walk, line, counts, smoothing or Smoothing(0.1, 0.0)):
+        if not smoothing:
+            masses = np.where(rows[leaves, None] > 0, normalised(_dense(counts, spans[leaves], variable.size)), masses)
+        if isinstance(variable, Gridded):
+            losses = np.full(len(masses), _PIECE_LOSS) if smoothing else _RAW_PIECE_LOSS / np.maximum(rows[leaves], 1)
+            dense = linear_pieces(masses, line.base, line.joined, losses)
+        elif smoothing and variable.size > _FEW_LABELS:
+            dense = _pooled(masses, line.base, len(spans) / _LABELS_STORED)
+        else:
+            dense = np.divide(masses, line.base, out=np.zeros(masses.shape), where=masses > 0)
+        is_knot: Bools = np.diff(dense, prepend=-1.0) != 0
+        lengths.append(is_knot.sum(axis=1))
+        knots.append(np.nonzero(is_knot)[1].astype(np.min_scalar_type(variable.size)))
+        heights.append(dense[is_knot])
+    return Pieces(line.base, offsets(np.concatenate(lengths)), np.concatenate(knots), np.concatenate(heights))
+
+
+def _distributions(walk: Walk, line: Line, counts: Counts, smoothing: Smoothing) -> Iterator[tuple[slice, Floats]]:
+    leaves, size = int(walk.is_leaf.sum()), len(line.base)
+    path, node, step = np.empty((walk.depth.max() + 1, size)), 0, max(_CELLS_AT_ONCE // size, 1)
+    for first in range(0, leaves, step):
+        masses = np.empty((min(step, leaves - first), size))
+        node = leaf_distributions(walk, node, line, counts, *smoothing, path, masses)
+        yield slice(first, first + step), masses
+
+
+def _dense(counts: Counts, spans: Ints, size: int) -> Floats:
+    """For neighbouring spans of leaves."""
+    bounds = counts.starts[spans]
+    entries = slice(bounds[0, 0], bounds[-1, 1])
+    places = np.repeat(np.arange(len(spans)) * size, bounds[:, 1] - bounds[:, 0]) + counts.cells[entries]
+    return np.asarray(np.bincount(places, counts.counts[entries], len(spans) * size), float).reshape(-1, size)
+
+
+def _pooled(masses: Floats, base: Floats, least: float) -> Floats:
+    """Heights over `base`, with one height for all labels that are unlikely or unremarkable."""
+    heights = masses / base
+    is_telling = (masses >= least) & ((heights > _TELLING_RATIO) | (heights < 1 / _TELLING_RATIO))
+    is_pooled = (masses > 0) & ~is_telling
+    shared = (masses * is_pooled).sum(axis=1) / np.maximum((base * is_pooled).sum(axis=1), 1e-300)
+    return np.where(is_pooled, shared[:, None], heights)

@@ -1,0 +1,153 @@
+"""Chooses a tree's size, and each variable's smoothing, by the likelihood of rows that trial trees did not see."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.block import Block
+from pgm_dask.core.variables import Variable
+from pgm_dask.engine.table import Table
+from pgm_dask.kernels.smoothing import Counts, Line, Walk, held_out_scores
+from pgm_dask.learn.jpt.counts import LeafCounts, count_leaves
+from pgm_dask.learn.jpt.growth import GrownTree, Plan
+from pgm_dask.learn.jpt.leaves import Smoothing, line_of, walk_of
+from pgm_dask.learn.jpt.spread import by_variable
+from pgm_dask.stats.binning import Binning
+
+HELD_OUT = 0.2
+_HELD_OUT_ROWS = 4000  # small tables take up to five folds to reach this many
+_SCORED_LEAVES = 512  # are enough to choose two numbers
+_STRENGTHS = 0.25 * 2.0 ** np.arange(24)
+_WIDTHS = np.array([0, 0.25, 0.5, 0.8, 1.2, 1.8, 2.6, 4])
+_FIRST_GUESS = 5, 3
+_NEGLIGIBLE = 0.002  # nats a row that a smaller tree may lose
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    tree: GrownTree
+    fit: LeafCounts
+    held: LeafCounts
+
+
+def trial_plans(seed: int, rows: int) -> list[Plan]:
+    folds = int(np.clip(np.ceil(_HELD_OUT_ROWS / (HELD_OUT * rows)), 1, round(1 / HELD_OUT)))
+    return [Plan(seed, (fold * HELD_OUT, (fold + 1) * HELD_OUT)) for fold in range(folds)]
+
+
+class Trials:
+    """Each tree's leaves are counted on the rows it grew from, and on those it held out."""
+
+    def __init__(self, sample: Table, trees: Sequence[GrownTree]) -> None:
+        runner, sizes = sample.runner, [variable.size for variable in sample.schema]
+        self._sample = sample
+        self._trials = runner.keep([runner.task("counts", _count, *sample.blocks, t, sizes) for t in trees], "Counting")
+        self._settled: dict[int, Smoothing] = {}  # found on the way to the size
+        self.most_leaves = max(len(tree.partition.leaves) for tree in trees)
+
+    def smoothing(self, leaves: int) -> list[Smoothing]:
+        """The best for each variable, in trees cut back to this many leaves."""
+        variables = range(len(self._sample.schema))
+        left = [v for v in variables if v not in self._settled]
+        found = by_variable(self._sample, "smooth", _choose, left, self._trials, leaves, label="Choosing smoothing")
+        chosen = self._settled | dict(zip(left, found, strict=True))
+        return [chosen[v] for v in variables]
+
+    def size(self, variables: Sequence[int], with_weights: bool) -> int:
+        """The fewest leaves that explain the variables about as well as any number does."""
+        leaves, runner = self.most_leaves, self._sample.runner
+        ((weight_gains, rows),) = runner.compute([runner.task("size", _weight_gains, self._trials, leaves)], "Sizing")
+        for _ in range(2):  # the best smoothing and the best size depend on each other
+            arguments = self._trials, leaves, self.most_leaves
+            found = by_variable(self._sample, "size", _gains, variables, *arguments, label="Choosing the size")
+            gains = sum(gains for _, gains in found)
+            scores = np.concatenate([[0], np.cumsum(gains + with_weights * weight_gains)])
+            before, leaves = leaves, 1 + int(np.argmax(scores >= scores.max() - _NEGLIGIBLE * rows))
+            if 2 * leaves > before:
+                self._settled = {v: smoothing for v, (smoothing, _) in zip(variables, found, strict=True)}
+                break
+        return leaves
+
+
+def _count(block: Block, tree: GrownTree, sizes: list[int]) -> _Trial:
+    return _Trial(tree, *(count_leaves(block, tree, sizes, tree.plan.rows(block, held)) for held in (False, True)))
+
+
+def _choose(index: int, variable: Variable, binning: Binning, trials: list[_Trial], leaves: int) -> Smoothing:
+    cases = [
+        (_thinned_walk(trial.tree, leaves, _SCORED_LEAVES // len(trials)), *_counted(index, variable, binning, trial))
+        for trial in trials
+    ]
+
+    @cache
+    def score(strength: int, width: int) -> float:
+        smoothing = _STRENGTHS[strength], _WIDTHS[width]
+        return sum(float(held_out_scores(*case, *smoothing, case[0].is_leaf).sum()) for case in cases)
+
+    strength, width = _FIRST_GUESS
+    if variable.kind == "categorical":
+        return Smoothing(float(_STRENGTHS[_climb(partial(score, width=0), strength, len(_STRENGTHS))]), 0.0)
+    for _ in range(2):
+        strength = _climb(lambda s, w=width: score(s, w), strength, len(_STRENGTHS))  # type: ignore[misc]
+        width = _climb(partial(score, strength), width, len(_WIDTHS))
+    return Smoothing(float(_STRENGTHS[strength]), float(_WIDTHS[width]))
+
+
+def _climb(score: Callable[[int], float], start: int, size: int) -> int:
+    """A local maximum among 0..size, in steps that double while they gain."""
+    for direction in (1, -1):
+        step = 1
+        while step:
+            trial = min(max(start + direction * step, 0), size - 1)
+            start, step = (trial, 2 * step) if score(trial) > score(start) else (start, step // 2)
+    return start
+
+
+def _counted(index: int, variable: Variable, binning: Binning, trial: _Trial) -> tuple[Line, Counts, Counts]:
+    fit = trial.fit.of(index)
+    return line_of(index, variable, binning, fit, smooth=True), fit, trial.held.of(index)
+
+
+def _thinned_walk(tree: GrownTree, leaves: int, most: int) -> Walk:
+    """The tree cut back to `leaves`, and of those only `most`, in a few runs that share their ancestors."""
+    partition, nodes = tree.partition.pruned(tree.ranks < leaves - 1)
+    is_scored = np.arange(len(partition.leaves)) // 4 % -(-len(partition.leaves) // most) == 0
+    visited = (partition.totals(is_scored) > 0)[partition.depth_first]
+    return Walk(*(field[visited] for field in walk_of(partition, tree.partition.spans[nodes])))
+
+
+def _gains(
+    index: int, variable: Variable, binning: Binning, trials: list[_Trial], leaves: int, most: int
+) -> tuple[Smoothing, Floats]:
+    """The smoothing that suits `leaves`, and what each split then adds to the variable's held-out score."""
+    smoothing = _choose(index, variable, binning, trials, leaves)
+    gains = np.zeros(most - 1)
+    for trial in trials:
+        partition = trial.tree.partition
+        walk, scores = walk_of(partition, partition.spans), np.empty(len(partition))
+        counted = _counted(index, variable, binning, trial)
+        scores[partition.depth_first] = held_out_scores(walk, *counted, *smoothing, np.ones(len(partition), bool))
+        gains += _by_rank(trial.tree, scores, most)
+    return smoothing, gains
+
+
+def _weight_gains(trials: list[_Trial], most: int) -> tuple[Floats, int]:
+    """What each split adds to the score of the leaves' weights; and the held-out rows.
+
+    A row that lacks the split's variable is on both sides, so it gets back what the draw of one side cost it.
+    """
+    gains = np.zeros(most - 1)
+    for trial in trials:
+        partition = trial.tree.partition
+        scores = partition.totals(trial.held.rows) * np.log(np.maximum(partition.totals(trial.fit.rows), 1))
+        gains += _by_rank(trial.tree, scores, most, trial.held.drawn[partition.splits])
+    return gains, sum(int(trial.held.rows.sum()) for trial in trials)
+
+
+def _by_rank(tree: GrownTree, scores: Floats, most: int, bonus: Floats | float = 0.0) -> Floats:
+    """From the score at each node to the gain of each split, best first."""
+    splits: Ints = tree.partition.splits
+    return np.bincount(tree.ranks[splits], scores[1::2] + scores[2::2] - scores[splits] + bonus, most - 1)
