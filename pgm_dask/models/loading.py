@@ -20,6 +20,6 @@ def load(path: Location, storage_options: dict[str, Any] | None = None) -> Any:
     ['species', 'island']
     """
     model = read_model(path, storage_options)
-    if not isinstance(model, BayesianNetwork | DependencyNetwork | JointProbabilityTree | JointProbabilityTree | Mixture):
+    if not isinstance(model, BayesianNetwork | DependencyNetwork | JointProbabilityTree | Mixture):
         raise ModelFileError(f"{without_credentials(path)} holds no model. Restore it from a copy, or learn it again.")
     return model
