@@ -41,7 +41,7 @@ def open_source(
         return from_pandas(data, filters)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return from_arrow(pa.table(data), filters)
-    urls = data if isinstance(data, list | tuple) else [data]
+    urls: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     if not urls or not all(isinstance(url, str | os.PathLike) and os.fspath(url) for url in urls):
         raise DataError(
             f"Cannot read this {type(data).__name__}. "

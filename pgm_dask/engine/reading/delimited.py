@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from io import BytesIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +24,11 @@ from pgm_dask.engine.reading.spelling import is_number, may_group_thousands, spe
 _DELIMITERS = "\t;|,"  # the comma last: it also occurs in numbers
 _HEAD_BYTES, _HEAD_LINES = 1 << 20, 200
 _DUCKDB_CHATTER = re.compile(r'^.*?Error: (Error when sniffing file ".*?"\.)?|(The search space|Possible).*')
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+}
 
 
 class DelimitedSource(TableSource):
@@ -106,7 +111,7 @@ def _split(content: bytes, delimiter: str, path: str) -> pa.Table:
     import duckdb
 
     try:
-        with duckdb.connect(config=dict(_OFFLINE)) as database:
+        with duckdb.connect(config=_OFFLINE) as database:
             database.execute("SET enable_progress_bar = false")
             return database.read_csv(
                 BytesIO(content.replace(b"\r\n", b"\n")),  # DuckDB refuses a mixture of line endings

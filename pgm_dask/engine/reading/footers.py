@@ -19,15 +19,17 @@ from pgm_dask.engine.reading.listing import File
 T = TypeVar("T")
 
 _REQUESTS_AT_ONCE = 32
+_SMALL_FILE_BYTES = 200_000
 
 
 @dataclass(frozen=True)
 class Footer:
     file: File
     schema: pa.Schema  # with pandas' notes
+    names: frozenset[str]
     rows: list[int]  # of each row group
-    sizes: dict[str, list[int]]  # uncompressed bytes in each row group, for the columns of no fixed width
-    dictionaries: frozenset[str]  # the columns that can be read straight into dictionaries
+    mean_sizes: list[float]  # uncompressed bytes of a column in each row group, where `sizes` does not tell
+    sizes: dict[str, list[int]]  # the same, for each column of no fixed width
     ranges: dict[str, range]  # a named index that is noted instead of stored
 
 
@@ -45,19 +47,15 @@ def read_footer(file: File) -> Footer:
         parquet = _open_whole(file, handle)
         metadata = parquet.metadata
         schema = _as_written(parquet.schema_arrow, (metadata.metadata or {}).get(b"ARROW:schema"))
-        require_unique(schema.names, file.record.path)
+        require_unique(names := schema.names, file.record.path)
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         rows = [group.num_rows for group in groups]
-        sizes: dict[str, list[int]] = {}
-        dictionaries = set()
-        for leaf, (name, *nested) in enumerate(parquet.reader.column_paths):
-            chunks = [group.column(leaf) for group in groups]
-            if nested or (chunks and chunks[0].physical_type == "BYTE_ARRAY"):
-                before = sizes.get(name, [0] * len(chunks))
-                sizes[name] = [size + chunk.total_uncompressed_size for size, chunk in zip(before, chunks, strict=True)]
-                if not nested and not any("DELTA" in "".join(chunk.encodings) for chunk in chunks):
-                    dictionaries.add(name)
-        return Footer(file, schema, rows, sizes, frozenset(dictionaries), schemas.recorded_ranges(schema, sum(rows)))
+        # A look at every column chunk costs as much as reading a small file.
+        sizes = _variable_sizes(parquet, groups) if file.record.size > _SMALL_FILE_BYTES else {}
+        mean_sizes = [0 if sizes else group.total_byte_size / max(1, len(schema)) for group in groups]
+        return Footer(
+            file, schema, _shared(frozenset(names)), rows, mean_sizes, sizes, schemas.recorded_ranges(schema, sum(rows))
+        )
 
 
 def common_schema(footers: Sequence[Footer]) -> pa.Schema:
@@ -98,6 +96,21 @@ def _open_whole(file: File, handle: Any) -> pq.ParquetFile:
         f"{file.record.path} has no Parquet footer: it is truncated, still being written, or not Parquet. "
         "Restore it or move it away."
     )
+
+
+@lru_cache(maxsize=4)
+def _shared(names: frozenset[str]) -> frozenset[str]:
+    """One object for the files that agree, so that a task's pickle holds it once."""
+    return names
+
+
+def _variable_sizes(parquet: pq.ParquetFile, groups: list[pq.RowGroupMetaData]) -> dict[str, list[int]]:
+    sizes: dict[str, list[int]] = {}
+    for leaf, (name, *nested) in enumerate(parquet.reader.column_paths):
+        if nested or parquet.schema.column(leaf).physical_type == "BYTE_ARRAY":
+            before = zip(sizes.get(name, [0] * len(groups)), groups, strict=True)
+            sizes[name] = [size + group.column(leaf).total_uncompressed_size for size, group in before]
+    return sizes
 
 
 def _as_written(schema: pa.Schema, note: bytes | None) -> pa.Schema:

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from dask.base import compute as compute_now
 from dask.delayed import Delayed
-from distributed import futures_of
 
 from pgm_dask.core.errors import DataError
 from pgm_dask.engine.frames import columns_of, pandas_types, to_arrow
@@ -59,6 +58,8 @@ class DaskSource(Source):
 
     def _find_schema(self) -> pa.Schema:
         """The dtypes tell most types. For objects and unknown categories, only a pass over their values does."""
+        from distributed import futures_of  # slow to import, and most inputs never need it
+
         meta = self._frame._meta
         declared = to_arrow(meta).schema
         vague = [name for name, values in columns_of(meta).items() if _is_vague(values.dtype)]
@@ -66,7 +67,7 @@ class DaskSource(Source):
             return schemas.unify([(self.name, declared)])
         tasks = [graphs.task("read-schema", _schema_of, part) for part in self._project(vague).to_delayed()]
         holder = next((future.client for future in futures_of(self._frame)), None)
-        found = dask.compute(*tasks, scheduler=holder)
+        found = compute_now(*tasks, scheduler=holder)
         known = schemas.untyped(declared, vague)
         return schemas.unify([(self.name, known), *((f"partition {i}", schema) for i, schema in enumerate(found))])
 

@@ -30,7 +30,7 @@ class TableSource(StoredSource):
 
     def _sizes(self, schema: pa.Schema, *, encoded: bool) -> NDArray[np.float64]:
         widths = [self._table[name].nbytes / max(1, self._table.num_rows) for name in schema.names]
-        return np.outer(self._rows, np.maximum(widths, NARROWEST))
+        return np.outer(self._rows, np.maximum(widths, NARROWEST)).astype(np.float64)
 
     def _reader(self, spans: Sequence[Span], schema: pa.Schema, *, encoded: bool) -> Read:
         runs: list[list[int]] = []

@@ -67,11 +67,13 @@ class ParquetSource(StoredSource):
         widths = np.array([_width(stored) for stored in schema.types])
         if not encoded and any(self._rows):
             widths = np.maximum(widths, self._sampled_widths(schema))
-        sizes = np.outer(self._rows, widths)
-        for column, name in enumerate(schema.names):
-            if any(name in footer.sizes for footer in self._footers):
-                stored = [size for footer in self._footers for size in footer.sizes.get(name, [0] * len(footer.rows))]
-                sizes[:, column] = np.maximum(sizes[:, column], stored)
+        stored = np.outer([size for footer in self._footers for size in footer.mean_sizes], np.ones(len(schema)))
+        columns, first = {name: column for column, name in enumerate(schema.names)}, 0
+        for footer in self._footers:
+            for name in footer.sizes.keys() & columns.keys():
+                stored[first : first + len(footer.rows), columns[name]] = footer.sizes[name]
+            first += len(footer.rows)
+        sizes: NDArray[np.float64] = np.maximum(np.outer(self._rows, widths), stored)
         return sizes + _CHUNK_BYTES
 
     def _sampled_widths(self, schema: pa.Schema) -> list[float]:
@@ -101,7 +103,7 @@ class ParquetSource(StoredSource):
             groups=sorted({self._groups[span.part].number for span in spans}),
             skip=spans[0].start,
             rows=rows,
-            dictionaries=footer.dictionaries,
+            stored=footer.names,
             ranges={name: values[start : start + rows] for name, values in footer.ranges.items()},
             keys={name: self._keys[name][group.file] for name in self._keys.column_names},
         )

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +26,7 @@ class Piece:
     groups: list[int]
     skip: int
     rows: int
-    dictionaries: frozenset[str]  # the columns that can be read straight into dictionaries
+    stored: frozenset[str]  # the names of the file's columns
     ranges: dict[str, range]  # columns that the file does not store: a named RangeIndex
     keys: dict[str, pa.Scalar]  # and what its folders' names say
 
@@ -34,26 +36,30 @@ def read_pieces(pieces: Sequence[Piece], schema: pa.Schema, *, encoded: bool) ->
     text = {field.name for field in schema if schemas.is_text(field.type)}
     wanted = schemas.with_dictionaries(schema) if encoded else schema
     names = schema.names
-    tables = [schemas.conform(_read(piece, names, text), wanted, piece.file.record.path) for piece in pieces]
+    read = ((piece.file.record.path, _read(piece, names, text)) for piece in pieces)
+    tables = []
+    for _, alike in groupby(read, lambda pair: pair[1].schema):  # a cast for many small files, not one for each
+        paths, parts = zip(*alike, strict=True)
+        where = paths[0] + (f" to {paths[-1]}" if len(paths) > 1 else "")
+        tables.append(schemas.conform(_join(parts), wanted, where))
+    return _join(tables)
+
+
+def _join(tables: Sequence[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
-    if table.num_columns and table.num_rows < _BATCH_ROWS * table.column(0).num_chunks // 2:
+    if table.num_columns and table.num_rows < _BATCH_ROWS * (table.column(0).num_chunks - 1) // 2:
         return table.unify_dictionaries().combine_chunks()
     return table
 
 
 def _read(piece: Piece, names: list[str], text: set[str]) -> pa.Table:
     with piece.file.open() as handle:
-        local = piece.file.is_local
-        parquet = open_parquet(
-            handle,
-            read_dictionary=text & piece.dictionaries,
-            pre_buffer=not local and not piece.skip,  # one request for neighbouring columns
-            buffer_size=_BUFFER_BYTES,
-        )
-        if piece.rows == sum(parquet.metadata.row_group(group).num_rows for group in piece.groups):
-            table = parquet.read_row_groups(piece.groups, names, use_threads=False)
-        else:
-            table = _read_in_batches(parquet, piece, names)
+        try:
+            table = _decode(handle, piece, names, text & piece.stored)
+        except OSError as error:
+            if "DictAccumulator" not in str(error):
+                raise
+            table = _decode(handle, piece, names, set())  # Arrow cannot read delta-encoded text into dictionaries
     if table.num_rows != piece.rows:
         raise DataError(f"{piece.file.record.path} holds fewer rows than its footer says. Restore it or move it away.")
     for name, values in piece.ranges.items():
@@ -62,6 +68,19 @@ def _read(piece: Piece, names: list[str], text: set[str]) -> pa.Table:
         if name in names and name not in table.column_names:
             table = table.append_column(name, pa.repeat(value, piece.rows))
     return table
+
+
+def _decode(handle: Any, piece: Piece, names: list[str], dictionaries: set[str]) -> pa.Table:
+    large = piece.file.record.size > _BUFFER_BYTES
+    parquet = open_parquet(
+        handle,
+        read_dictionary=dictionaries,
+        pre_buffer=not piece.file.is_local and not piece.skip,  # one request for neighbouring columns
+        buffer_size=_BUFFER_BYTES if large else 0,
+    )
+    if piece.rows == sum(parquet.metadata.row_group(group).num_rows for group in piece.groups):
+        return parquet.read_row_groups(piece.groups, names, use_threads=False)
+    return _read_in_batches(parquet, piece, names)
 
 
 def _read_in_batches(parquet: pq.ParquetFile, piece: Piece, names: list[str]) -> pa.Table:

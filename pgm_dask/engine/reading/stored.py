@@ -81,7 +81,7 @@ class StoredSource(Source):
     def _share(self, sizes: NDArray[np.float64], spans: Sequence[Span]) -> NDArray[np.float64]:
         """From the sizes of parts to the sizes of spans."""
         shares = np.array([[span.rows / self._rows[span.part]] for span in spans])
-        return sizes[[span.part for span in spans]] * shares
+        return np.asarray(sizes[[span.part for span in spans]] * shares)
 
 
 def _read(read: Read, row_filter: RowFilter, columns: list[str]) -> pa.Table:
