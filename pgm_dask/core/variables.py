@@ -58,7 +58,9 @@ class Variable:
     def to_pandas(self, values: pa.Array) -> pd.Series:
         """Values in the type that the training data had in pandas."""
         if self.pandas_type:
-            return pd.Series(pd.arrays.ArrowExtensionArray(values), name=self.name).astype(self.pandas_type)
+            series = pd.Series(pd.arrays.ArrowExtensionArray(values), name=self.name)
+            is_arrow = self.pandas_type.endswith("[pyarrow]")  # pandas cannot parse all of these names back
+            return series if is_arrow else series.astype(self.pandas_type)
         return values.to_pandas().rename(self.name)
 
 

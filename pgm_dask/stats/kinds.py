@@ -41,7 +41,7 @@ class ColumnPlan:
 def describe(plan: ColumnPlan, survey: Survey, rows: int) -> Variable | str:
     """The variable, or the reason to leave the column out. A gridded variable's counts are those of the sample."""
     if not survey.observed:
-        return "it is all null"
+        return "it has no finite value" if survey.infinite else "it is all null"
     if plan.is_labels:
         if survey.tally is None:
             return f"it has more than {MAX_LABELS:,} labels"
