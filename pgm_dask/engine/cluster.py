@@ -1,49 +1,122 @@
 """Rounds of tasks on a distributed cluster."""
 
+import asyncio
+import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from functools import cached_property
 from typing import Any
 
-from distributed import Client, Future, as_completed, futures_of
+import dask
+from dask.delayed import Delayed
+from distributed import Client, Future
 
-from pgm_dask.engine.progress import progress_bar
-from pgm_dask.engine.runner import Runner, Task
+from pgm_dask.core.errors import SettingsError
+from pgm_dask.engine.health import LOST, Health, explained
+from pgm_dask.engine.progress import Report, progress_bar
+from pgm_dask.engine.runner import MOST_TASK_BYTES, Runner
+from pgm_dask.engine.tasks import Task, graph_of, wake_up
+
+_POLL_SECONDS = 0.5
+_DONE = "memory", "released", None  # the scheduler releases or forgets a result once it has been used
+_CONFIG_LOCK = threading.Lock()  # Dask's configuration is global, and jobs may run in several threads
 
 
 class ClusterRunner(Runner):
+    """It leaves the cluster alone until it is first used, so that a mistake in the options never waits for workers."""
+
     def __init__(self, client: Client, progress: bool | None) -> None:
         super().__init__(progress)
         self._client = client
         self._held: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        self.threads = sum(worker["nthreads"] for worker in workers) or self.threads
-        self.task_bytes = min((w["memory_limit"] // 4 for w in workers if w["memory_limit"]), default=self.task_bytes)
 
-    def compute(self, tasks: Sequence[Task], label: str) -> list[Any]:
-        futures = self._client.compute(list(tasks), optimize_graph=False)
-        self._wait(futures, label)
-        return list(self._client.gather(futures))
+    @property
+    def threads(self) -> int:
+        return self._health.threads
+
+    @cached_property
+    def task_bytes(self) -> int:
+        return min([MOST_TASK_BYTES, *(limit // 4 for limit in self._health.memory_limits)])
+
+    def compute(self, tasks: Sequence[Task | Delayed], label: str) -> list[Any]:
+        return self._round(self._health, tasks, label, gather=True)
 
     def keep(self, tasks: Sequence[Task], label: str) -> list[Task]:
-        kept: list[Task] = self._client.persist(list(tasks), optimize_graph=False)
-        self._wait(futures_of(kept), label)
-        return kept
+        futures = self._round(self._health, tasks, label, gather=False)
+        return [Task(future.key, future) for future in futures]
 
     def close(self) -> None:
-        self._client.cancel(list(self._held))
+        for future in list(self._held):  # a traceback may hold on to them for long
+            future.release()
 
-    def _wait(self, futures: list[Future[Any]], label: str) -> None:
-        self._held.update(futures)
-        with progress_bar(label, self.progress) as report:
-            for done, future in enumerate(as_completed(futures, loop=self._client.loop), start=1):
-                if future.status != "finished":
-                    future.result()
-                report(done / len(futures))
+    @cached_property
+    def _health(self) -> Health:
+        """Waits for a first worker. An adaptive cluster starts none until there is a task."""
+        health = Health(self._client)
+        with explained(self._client):
+            self._client.sync(health.check_scheduler)
+            self._client.sync(health.check)
+        if not health.workers:
+            self._round(health, [wake_up()], "Waiting for a worker", gather=True)
+        return health
+
+    def _round(self, health: Health, tasks: Sequence[Task | Delayed], label: str, *, gather: bool) -> list[Any]:
+        graph = graph_of(tasks)
+        with explained(self._client), progress_bar(label, self.progress) as report:
+            # Large only if the data is a frame in the driver's memory, which must be in the graph to outlive a worker.
+            with _CONFIG_LOCK, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+                futures = self._client.get(graph, [task.key for task in tasks], sync=False)
+            self._held.update(futures)
+            work = self._gathered(futures) if gather else self._finished(futures)
+            return list(self._client.sync(self._watched, work, health, list(graph), report))
+
+    async def _gathered(self, futures: list[Future[Any]]) -> list[Any]:
+        return list(await self._client.gather(futures, asynchronous=True))
+
+    async def _finished(self, futures: list[Future[Any]]) -> list[Future[Any]]:
+        """Unlike Dask's `wait`, it stops at the first failure."""
+
+        async def finished(future: Future[Any]) -> None:
+            await future.exception()
+            if future.status != "finished":
+                await future
+
+        await asyncio.gather(*map(finished, futures))
+        return futures
+
+    async def _watched(
+        self, work: Coroutine[Any, Any, list[Any]], health: Health, keys: list[Any], report: Report
+    ) -> list[Any]:
+        """The outcome of the work, unless the cluster falls ill first. Runs on the client's event loop."""
+
+        async def watch() -> list[Any]:
+            while True:
+                await asyncio.sleep(_POLL_SECONDS)
+                await health.check()
+                states = await health.ask("get_task_status", keys=keys)
+                report(sum(state in _DONE for state in states.values()) / len(keys))
+
+        both = asyncio.ensure_future(work), asyncio.ensure_future(watch())
+        try:
+            ended, _ = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for coroutine in both:
+                coroutine.cancel()
+        if both[1] in ended:
+            return both[1].result()
+        if not isinstance(both[0].exception(), LOST):
+            await health.check()  # a worker that joined meanwhile may have spoilt the round
+        return both[0].result()
 
 
 def runner_on(client: Client | None, progress: bool | None) -> Runner:
-    try:
-        client = client or Client.current()
-    except ValueError:
-        return Runner(progress)
+    if client is None:
+        try:
+            client = Client.current()
+        except ValueError:
+            return Runner(progress)
+    if not isinstance(client, Client) or client.asynchronous:
+        raise SettingsError(
+            f"client must be a blocking Dask client, as from dask.distributed.Client(address), not {client!r}."
+        )
     return ClusterRunner(client, progress)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,11 @@ from pgm_dask.core.block import Block
 from pgm_dask.core.errors import DataError, DataWarning
 from pgm_dask.core.schema import Schema
 from pgm_dask.core.variables import Labelled, Variable
+from pgm_dask.engine.packing import PackedBlock, packed
 from pgm_dask.engine.reading import Stripe
 from pgm_dask.engine.runner import Runner
-from pgm_dask.engine.table import Table
+from pgm_dask.engine.table import Table, fits_a_task
+from pgm_dask.engine.tasks import READ
 from pgm_dask.kernels.coding import translate
 from pgm_dask.stats.binning import Binning
 from pgm_dask.stats.coding import Column, keyed, locate, occurrences
@@ -45,16 +48,22 @@ def code_table(
     runner: Runner, stripes: Sequence[Stripe], schema: Schema, binnings: tuple[Binning, ...], keep_cells: bool
 ) -> Table:
     """Its schema has the exact count of every cell."""
-    coder = runner.share(_Coder(schema, binnings, keep_cells))
+    coder, pack = runner.share(_Coder(schema, binnings, keep_cells)), not fits_a_task(runner, schema.rows, schema)
     most_rows = max(min(_BLOCK_BYTES // len(schema), max(-(-schema.rows // runner.threads), _FEWEST_ROWS)), 1)
     blocks, bounds, tallies = [], [0], []
     for stripe in stripes:
-        tiles = [runner.task("code", _code_tile, tile, coder) for tile in stripe.tiles]
-        tallies.append(runner.task("code", _tallies_of, tiles))
-        for first, last in pairwise(np.linspace(0, stripe.rows, -(-stripe.rows // most_rows) + 1).astype(int).tolist()):
-            blocks.append(runner.task("block", _cut_block, tiles, stripe.start, first, last))
+        cuts = np.linspace(0, stripe.rows, -(-stripe.rows // most_rows) + 1).astype(int).tolist()
+        if len(stripes) >= runner.threads and len(cuts) == 2:  # one task reads tile after tile, and no codes move
+            parts = [runner.task(f"{READ}code", _code_tile, tile, coder) for tile in stripe.tiles]
+            tiles = [runner.task("code", _side_by_side, parts)]
+        else:
+            tiles = [runner.task("code", _code_tile, tile, coder) for tile in stripe.tiles]
+        tallies += [runner.task("tally", attrgetter("tallies"), tile) for tile in tiles]
+        for first, last in pairwise(cuts):
+            parts = tiles if len(cuts) == 2 else [runner.task("cut", _cut, tile, first, last) for tile in tiles]
+            blocks.append(runner.task("block", _as_block, parts, stripe.start + first, pack))
             bounds.append(stripe.start + last)
-    *blocks, total = runner.keep([*blocks, runner.reduce("code", _add_tallies, tallies)], "Coding rows")
+    *blocks, total = runner.keep([*blocks, runner.reduce("tally", _add_tallies, tallies)], "Coding rows")
     (counted,) = runner.compute([total], "Coding rows")
     variables = tuple(_with_counts(variable, counted[index]) for index, variable in enumerate(schema))
     return Table(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds))
@@ -88,22 +97,32 @@ def _code_column(column: Column, variable: Variable, binning: Binning, codes: Co
     return tally
 
 
-def _cut_block(tiles: list[_CodedTile], start: int, first: int, last: int) -> Block:
-    if len(tiles) == 1 and last - first == tiles[0].block.rows:
-        return replace(tiles[0].block, start=start)
-    codes = np.empty((sum(len(tile.variables) for tile in tiles), last - first), np.uint8)
+def _cut(tile: _CodedTile, first: int, last: int) -> _CodedTile:
+    fine = {index: cells[first:last].copy() for index, cells in tile.block.fine.items()}
+    return _CodedTile(tile.variables, Block(0, tile.block.codes[:, first:last].copy(), fine), {})
+
+
+def _side_by_side(tiles: list[_CodedTile]) -> _CodedTile:
+    """Tiles of the same rows, which have all variables between them."""
+    if len(tiles) == 1:
+        return tiles[0]
+    codes = np.empty((sum(len(tile.variables) for tile in tiles), tiles[0].block.rows), np.uint8)
     for tile in tiles:
-        codes[tile.variables] = tile.block.codes[:, first:last]
-    fine = {index: cells[first:last].copy() for tile in tiles for index, cells in tile.block.fine.items()}
-    return Block(start + first, codes, fine)
+        codes[tile.variables] = tile.block.codes
+    fine = {index: cells for tile in tiles for index, cells in tile.block.fine.items()}
+    return _CodedTile(list(range(len(codes))), Block(0, codes, fine), _add_tallies([tile.tallies for tile in tiles]))
 
 
-def _tallies_of(tiles: list[_CodedTile]) -> dict[int, Ints]:
-    return {index: tally for tile in tiles for index, tally in tile.tallies.items()}
+def _as_block(tiles: list[_CodedTile], start: int, pack: bool) -> Block | PackedBlock:
+    block = replace(_side_by_side(tiles).block, start=start)
+    return packed(block) if pack else block
 
 
 def _add_tallies(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
-    return {index: np.sum([part[index] for part in parts], axis=0) for index in parts[0]}
+    total: dict[int, Ints] = {}
+    for part in parts:
+        total |= {index: total.get(index, 0) + tally for index, tally in part.items()}
+    return total
 
 
 def _with_counts(variable: Variable, tally: Ints) -> Variable:

@@ -31,7 +31,7 @@ def survey_columns(
         for stripe in stripes
         for tile in stripe.tiles
     ]
-    merged = runner.reduce("survey", _merge_by_column, surveys)
+    merged = runner.reduce("survey-merge", _merge_by_column, surveys)
     groups = [list(plans.values())[first :: runner.threads] for first in range(min(runner.threads, len(plans)))]
     described = runner.compute([runner.task("bins", _describe, merged, g, rows) for g in groups], "Surveying columns")
     return {name: outcome for group in described for name, outcome in group.items()}

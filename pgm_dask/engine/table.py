@@ -11,7 +11,9 @@ from pgm_dask.core.arrays import Ints
 from pgm_dask.core.block import Block, joined
 from pgm_dask.core.draws import sampled_positions, within
 from pgm_dask.core.schema import Schema
-from pgm_dask.engine.runner import Runner, Task, add_up
+from pgm_dask.engine.packing import PackedBlock, packed, unpacked
+from pgm_dask.engine.runner import Runner, add_up
+from pgm_dask.engine.tasks import Task
 from pgm_dask.kernels.coding import translate
 from pgm_dask.stats.binning import Binning
 
@@ -21,7 +23,7 @@ class Table:
     runner: Runner
     schema: Schema
     binnings: tuple[Binning, ...]
-    blocks: list[Task]
+    blocks: list[Task]  # packed, and so only for the methods here, unless the table is a sample or fits a task
     bounds: Ints  # block i has the rows bounds[i]..bounds[i + 1]
 
     @property
@@ -39,24 +41,27 @@ class Table:
 
     @property
     def fits_a_task(self) -> bool:
-        return self.rows * len(self.schema) <= self.runner.task_bytes
+        return fits_a_task(self.runner, self.rows, self.schema)
 
     def sum(self, name: str, function: Callable[..., Any], *args: Any) -> Task:
         """function(block, *args), added up over all blocks."""
-        return self.runner.reduce(name, add_up, [self.runner.task(name, function, b, *args) for b in self.blocks])
+        parts = [self.runner.task(name, _apply, function, block, *args) for block in self.blocks]
+        return self.runner.reduce(name, add_up, parts)
 
     def map(self, name: str, function: Callable[..., Block], *args: Any, label: str) -> "Table":
         """A table of the blocks function(block, *args), kept on the workers."""
-        blocks = [self.runner.task(name, function, block, *args) for block in self.blocks]
+        blocks = [self.runner.task(name, _map, function, block, *args) for block in self.blocks]
         return replace(self, blocks=self.runner.keep(blocks, label))
 
     def sample(self, rows: int, seed: int) -> "Table":
         """At most `rows` rows, chosen by position, as one block on one worker."""
-        if self.rows <= rows and len(self.blocks) == 1:
+        if self.rows <= rows and len(self.blocks) == 1 and self.fits_a_task:
             return self
         positions = sampled_positions(seed, rows, self.rows)
-        spans = zip(self.blocks, self.bounds, np.diff(self.bounds), strict=False)
-        parts = [self.runner.task("sample", Block.take, b, within(positions, start, n)) for b, start, n in spans]
+        parts = [
+            self.runner.task("sample", _apply, Block.take, block, within(positions, start, n).astype(np.uint32))
+            for block, start, n in zip(self.blocks, self.bounds, np.diff(self.bounds), strict=False)
+        ]
         blocks = self.runner.keep([self.runner.task("sample", joined, parts)], "Sampling")
         return replace(self, blocks=blocks, bounds=np.array([0, len(positions)]))
 
@@ -66,6 +71,19 @@ class Table:
             return self
         shared = self.runner.share(tuple(binnings))
         return replace(self.map("code", _rebin, shared, label="Binning"), binnings=tuple(binnings))
+
+
+def fits_a_task(runner: Runner, rows: int, schema: Schema) -> bool:
+    return rows * len(schema) <= runner.task_bytes
+
+
+def _apply(function: Callable[..., Any], block: Block | PackedBlock, *args: Any) -> Any:
+    return function(unpacked(block), *args)
+
+
+def _map(function: Callable[..., Block], block: Block | PackedBlock, *args: Any) -> Block | PackedBlock:
+    result = function(unpacked(block), *args)
+    return packed(result) if isinstance(block, PackedBlock) else result
 
 
 def _rebin(block: Block, binnings: Sequence[Binning]) -> Block:
