@@ -13,7 +13,7 @@ from benchmarks.mixed_tables import FIVE, robust_score, split
 from benchmarks.peers import Absent
 from benchmarks.peers.protocol import timed
 
-LEAF_SHARES = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002)
+LEAF_SHARES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002)
 
 
 def pyjpt_best(name: str, train: pd.DataFrame, test: pd.DataFrame, limit: float) -> tuple[float, float] | Absent:

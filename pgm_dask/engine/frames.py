@@ -49,6 +49,8 @@ def require_unique(names: Iterable[str], where: str) -> None:
 def _to_array(name: str, values: pd.Series | pd.Index) -> pa.Array | pa.ChunkedArray:
     if isinstance(values.dtype, pd.SparseDtype):
         values = pd.Series(values).sparse.to_dense()
+    if isinstance(getattr(values.dtype, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
+        values = pd.Series(values).cat.rename_categories(str)  # what pd.cut makes: labels, which Parquet cannot hold
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError) as error:
@@ -57,13 +59,13 @@ def _to_array(name: str, values: pd.Series | pd.Index) -> pa.Array | pa.ChunkedA
             f"Column {name!r} cannot be read ({error}). Convert it to text or numbers, or drop it."
         ) from None
     is_plain_object = values.dtype == object and not pa.types.is_nested(array.type)
-    if is_plain_object and pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
-        _require_one_type(name, values)  # Arrow would make 1.0 of True, and bytes of text
+    if is_plain_object and pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "date"):
+        _require_one_type(name, values)  # Arrow would make 1.0 of True, bytes of text, a date of a datetime
     return array
 
 
 def _require_one_type(name: str, values: pd.Series | pd.Index) -> None:
-    if len(types := sorted({type(value).__name__ for value in values.dropna()})) > 1:
+    if len(types := sorted(kind.__name__ for kind in set(map(type, values.dropna().to_numpy())))) > 1:
         raise DataError(
             f"Column {name!r} mixes values of types {', '.join(types)}. Give it one, as with .astype(str), or drop it."
         ) from None

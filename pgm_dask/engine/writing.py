@@ -1,7 +1,9 @@
 """A Dask dataframe into a folder of Parquet files with one schema, a file per partition."""
 
+import operator
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask.dataframe as dd
 import pandas as pd
@@ -13,10 +15,12 @@ from pgm_dask.core.files import Location
 from pgm_dask.engine.drafts import Folder, replacing
 from pgm_dask.engine.frames import pandas_types, to_arrow
 from pgm_dask.engine.reading import Source, schemas
-from pgm_dask.engine.runner import Runner, open_runner
+from pgm_dask.engine.runner import Runner, Task, open_runner
 
 if TYPE_CHECKING:
     from distributed import Client
+
+T = TypeVar("T")
 
 
 def write_parquet(
@@ -33,45 +37,72 @@ def write_parquet(
     `source` is what the frame was read from. It is never overwritten, it must not change meanwhile, and its columns
     keep their pandas dtypes.
     """
+    return write_converted(
+        frame, _as_it_is, url, client=client, storage_options=storage_options, source=source, progress=progress
+    )[0]
+
+
+def write_converted(
+    frame: dd.DataFrame,
+    convert: Callable[[pd.DataFrame], tuple[pd.DataFrame, T]],
+    url: Location,
+    *,
+    client: "Client | None",
+    storage_options: dict[str, Any] | None,
+    source: Source | None,
+    progress: bool | None,
+) -> tuple[int, list[T]]:
+    """Like `write_parquet`, where `convert` turns each partition into the rows to write and a note for the driver."""
+    meta, _ = convert(frame._meta)
     inputs = [file.path for file in source.files()] if source else []
     with replacing(url, storage_options, inputs) as draft, open_runner(client, progress) as runner:
-        rows = _fill(draft, frame, _dtypes(frame, source), runner)
+        shared = runner.share(convert)
+        converted = [runner.task("answer", operator.call, shared, partition) for partition in frame.to_delayed()]
+        rows, notes = _fill(draft, converted, meta, _dtypes(meta, source), runner)
         if source:
             source.check_unchanged()
-    return rows
+    return rows, notes
 
 
-def _fill(draft: Folder, frame: dd.DataFrame, dtypes: dict[str, str], runner: Runner) -> int:
+def _as_it_is(partition: pd.DataFrame) -> tuple[pd.DataFrame, None]:
+    return partition, None
+
+
+def _fill(
+    draft: Folder, partitions: list[Task], meta: pd.DataFrame, dtypes: dict[str, str], runner: Runner
+) -> tuple[int, list[Any]]:
     """Write the partitions. Then mend those that could not know a type: a column of nothing but None, say."""
-    partitions = frame.to_delayed()
     names = [f"part-{index:0{max(5, len(str(len(partitions))))}d}.parquet" for index in range(len(partitions))]
     tasks = [runner.task("write", _write, part, draft, n, dtypes) for n, part in zip(names, partitions, strict=True)]
-    outcomes = dict(zip(names, runner.compute(tasks, "Writing rows"), strict=True))
-    written = {name: schema for name, (rows, schema) in outcomes.items() if rows}
+    counts, found, notes = zip(*runner.compute(tasks, "Writing rows"), strict=True)
+    written = {name: schema for name, rows, schema in zip(names, counts, found, strict=True) if rows}
     if not written:
-        _write_table(to_arrow(frame._meta), draft, names[0], dtypes)
-        return 0
+        _write_table(to_arrow(meta), draft, names[0], dtypes)
+        return 0, list(notes)
     schema = schemas.unify((f"the output's {name}", schema) for name, schema in written.items())
     if odd := [name for name in written if not written[name].equals(schema)]:
         runner.compute([runner.task("write", _rewrite, draft, name, schema, dtypes) for name in odd], "Aligning types")
-    return sum(rows for rows, _ in outcomes.values())
+    return sum(counts), list(notes)
 
 
-def _dtypes(frame: dd.DataFrame, source: Source | None) -> dict[str, str]:
+def _dtypes(meta: pd.DataFrame, source: Source | None) -> dict[str, str]:
     """The nullable dtypes to note in the files; without them pandas reads integers with nulls as floats."""
-    dtypes = pandas_types(frame._meta)
+    dtypes = pandas_types(meta)
     if source:
         stored = {field for field in source.schema if field.name in source.pandas_types}
-        dtypes |= {f.name: source.pandas_types[f.name] for f in to_arrow(frame._meta).schema if f in stored}
+        dtypes |= {f.name: source.pandas_types[f.name] for f in to_arrow(meta).schema if f in stored}
     return {name: dtype for name, dtype in dtypes.items() if dtype != "object" and not dtype.endswith("[pyarrow]")}
 
 
-def _write(partition: pd.DataFrame, draft: Folder, name: str, dtypes: dict[str, str]) -> tuple[int, pa.Schema]:
+def _write(
+    converted: tuple[pd.DataFrame, T], draft: Folder, name: str, dtypes: dict[str, str]
+) -> tuple[int, pa.Schema, T]:
+    partition, note = converted
     table = to_arrow(partition)
     schema = schemas.unify([(name, table.schema)])
     if table.num_rows:
         _write_table(schemas.conform(table, schema, "the output"), draft, name, dtypes)
-    return table.num_rows, schema
+    return table.num_rows, schema, note
 
 
 def _rewrite(draft: Folder, name: str, schema: pa.Schema, dtypes: dict[str, str]) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from fsspec.utils import infer_compression
 
 from pgm_dask.core.errors import DataError, DataWarning
 from pgm_dask.engine.frames import require_unique
@@ -22,6 +21,7 @@ from pgm_dask.engine.reading.memory import TableSource
 from pgm_dask.engine.reading.spelling import is_number, may_group_thousands, spelled_values
 
 _DELIMITERS = "\t;|,"  # the comma last: it also occurs in numbers
+_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _HEAD_BYTES, _HEAD_LINES = 1 << 20, 200
 _DUCKDB_CHATTER = re.compile(r'^.*?Error: (Error when sniffing file ".*?"\.)?|(The search space|Possible).*')
 _OFFLINE: dict[str, Any] = {
@@ -62,8 +62,10 @@ def _typed(name: str, text: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedAr
 def _read(file: File, remarks: list[str]) -> pa.Table:
     """The cells as text under their headings."""
     path = file.record.path
+    if path.lower().endswith((".zip", ".xz")):
+        raise DataError(f"{path} is compressed in a way that is not read. Unpack it, or use gzip.")
     with file.open() as handle:
-        compression = infer_compression(path)
+        compression = _CODECS.get(path.lower().rpartition(".")[2])
         content = (pa.CompressedInputStream(handle, compression) if compression else handle).read()
     delimiter, width = _delimiter(content[:_HEAD_BYTES].decode(errors="replace"))
     cells = _from_the_header(_split(content, delimiter, path), width, path, remarks)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import fsspec
@@ -173,7 +174,8 @@ def _format(file: File, *, named: bool) -> str | None:
 
 
 def _record(filesystem: fsspec.AbstractFileSystem, path: str, info: Mapping[str, Any]) -> FileRecord:
-    version = next((str(info[key]) for key in _VERSION_KEYS if key in info), "")
+    stamp = next((info[key] for key in _VERSION_KEYS if key in info), "")
+    version = str(stamp.timestamp() if isinstance(stamp, datetime) else stamp).strip('"')  # `ls` and `info` may differ
     return FileRecord(shown_path(filesystem, path), info["size"], version)
 
 

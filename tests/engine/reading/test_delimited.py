@@ -1,6 +1,7 @@
 import datetime
 import gzip
 
+import pyarrow as pa
 import pytest
 
 from pgm_dask import DataError, DataWarning
@@ -49,6 +50,7 @@ def test_dialects(read_text, text):
 
 
 def test_compressed_and_unusually_named_files(read_text):
+    assert read_text(pa.compress(CLEAN.encode(), "zstd", asbytes=True), "a.csv.zst") == VALUES
     assert read_text(gzip.compress(CLEAN.encode()), "a.csv.gz") == read_text(CLEAN, "export.txt") == VALUES
 
 

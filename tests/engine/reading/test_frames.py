@@ -1,3 +1,4 @@
+import datetime
 import pickle
 
 import dask
@@ -94,6 +95,7 @@ def test_a_dask_frame_whose_partitions_break_its_dtypes_is_refused(read):
         (pd.DataFrame({"x": [True, 2]}), "'x' mixes"),
         (pd.DataFrame({"x": ["a", b"a"]}), "'x' mixes"),
         (pd.DataFrame({"x": [0.5, True]}), "'x' mixes"),
+        (pd.DataFrame({"x": [datetime.date.min, datetime.datetime.max]}), "'x' mixes"),
         (pd.DataFrame({"x": [1j]}), "'x' cannot be read"),
         (pd.DataFrame({"x": [2**70]}), "'x' cannot be read"),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), "is named 'x'"),
@@ -103,6 +105,12 @@ def test_a_dask_frame_whose_partitions_break_its_dtypes_is_refused(read):
 def test_columns_without_one_type_or_name(frame, message):
     with pytest.raises(DataError, match=message):
         to_arrow(frame)
+
+
+def test_intervals_from_cut_become_ordered_labels():
+    column = to_arrow(pd.DataFrame({"x": pd.cut([11, 1], [0, 2, 10, 20])}))["x"].combine_chunks()
+    assert column.dictionary.to_pylist() == ["(0, 2]", "(2, 10]", "(10, 20]"] and column.type.ordered
+    assert column.to_pylist() == ["(10, 20]", "(0, 2]"]
 
 
 def test_an_index_that_repeats_a_column_sparse_columns_and_no_columns():

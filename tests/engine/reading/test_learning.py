@@ -13,6 +13,7 @@ import pgm_dask as pgm
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_dask.DataWarning")
 
+PRICE = pd.ArrowDtype(pa.decimal128(5, 2))
 LEARNERS = ["learn_bn", "learn_jpt"]
 
 
@@ -93,6 +94,15 @@ def test_the_files_of_other_writers_learn_or_have_nothing_to_learn(shared, learn
         assert len(model.sample(3)) == 3
         assert np.isfinite(model.log_likelihood(table.to_pandas(types_mapper=pd.ArrowDtype))).all(), path
     assert learned > 25
+
+
+def test_intervals_and_arrow_dtypes_come_back_as_they_went_in():
+    frame = pd.DataFrame({"band": pd.cut([1, 1, 5, None], [0, 2, 10])})
+    frame["price"] = pd.array(pa.array([1, 2, 3, 4], pa.int8()).cast(pa.decimal128(5, 2)), PRICE)
+    model = pgm.learn_bn(frame)
+    assert model.impute(frame)["band"].dtype == frame["band"].dtype
+    assert model.impute(frame)["band"][3] == pd.Interval(0, 2)
+    assert model.sample(1)["price"].dtype == PRICE
 
 
 def is_usable(column):

@@ -112,6 +112,12 @@ def test_files_are_read_once_in_the_order_of_their_paths(tmp_path, read):
     assert read([b, f"file://{a}", tmp_path]).to_pydict() == {"x": [1, 2]}
 
 
+def test_another_filesystem(tmp_path, read):
+    url = f"memory://{tmp_path.name}"
+    pd.DataFrame({"x": [1]}).to_parquet(f"{url}/a.parquet")
+    assert read(url).to_pydict() == {"x": [1]}
+
+
 def test_links_are_followed(tmp_path, read):
     write(tmp_path / "store" / "a.parquet", {"x": [1]})
     write(tmp_path / "data" / "c.parquet", {"x": [2]})

@@ -1,9 +1,11 @@
 """Against an S3 server on loopback."""
 
+import io
 import logging
 import os
 import traceback
 import uuid
+import zipfile
 
 import dask.dataframe as dd
 import fsspec
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pytest
 from moto.server import ThreadedMotoServer
 
+import pgm_dask as pgm
 from pgm_dask import DataError
 from pgm_dask.engine.reading import open_source
 from pgm_dask.engine.writing import write_parquet
@@ -105,6 +108,15 @@ def test_workers_read_and_write_and_an_output_is_replaced(store, bucket, options
     ):
         with pytest.raises(DataError, match=cause):
             write_parquet(again.frame(), url, storage_options=options, source=again)
+
+
+def test_a_model_goes_from_bucket_to_bucket_without_its_credentials(store, bucket, options):
+    store.pipe_file(f"{bucket}/in.parquet", parquet("a", "a", "a", "b"))
+    model = pgm.learn_bn(f"{bucket}/in.parquet", storage_options=options, smooth=False)
+    model.save(f"{bucket}/model.pgm", storage_options=options)
+    assert pgm.load(f"{bucket}/model.pgm", storage_options=options).probability({"x": "a"}) == pytest.approx(0.75)
+    with zipfile.ZipFile(io.BytesIO(store.cat_file(f"{bucket}/model.pgm"))) as archive:
+        assert not any(SECRET[:10].encode() in archive.read(name) for name in archive.namelist())
 
 
 def test_a_replacement_cut_short_does_not_look_whole(store, bucket, options, monkeypatch):

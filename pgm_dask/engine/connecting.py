@@ -1,0 +1,55 @@
+"""The client for a command or a pipeline. TLS and timeouts come from Dask's own configuration."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from pgm_dask.core import settings
+from pgm_dask.core.errors import ClusterError, SettingsError
+from pgm_dask.core.files import without_credentials
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@contextmanager
+def connected(workers: int | None, scheduler: str | None) -> Iterator["Client | None"]:
+    """A client of new worker processes on loopback, or of a running scheduler; with neither, None, for threads."""
+    if workers is None and scheduler is None:
+        yield None
+    elif scheduler is None:
+        from distributed import Client, LocalCluster
+
+        with (
+            LocalCluster(
+                n_workers=settings.whole_number("workers", workers, 1),
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # None would still serve HTTP, on port 8787
+                silence_logs=logging.CRITICAL,  # a task's error reaches the user as the command's own
+            ) as cluster,
+            Client(cluster) as client,
+        ):
+            yield client
+    elif workers is None:
+        with _join(scheduler) as client:
+            yield client
+    else:
+        raise SettingsError("workers starts a cluster and scheduler joins one. Give only one of them.")
+
+
+def _join(address: str) -> "Client":
+    from distributed import Client
+
+    try:
+        return Client(address)
+    except (
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:  # a bad address or TLS set-up is one of the last three
+        raise ClusterError(
+            f"Cannot reach the scheduler at {without_credentials(address)} ({error}). Check the address, that the "
+            "scheduler runs, and for tls:// the certificates in Dask's configuration."
+        ) from None
