@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pgm_dask.models.joint_probability_tree import JointProbabilityTree
     from pgm_dask.models.loading import load
     from pgm_dask.models.mixture import Mixture
+    from pgm_dask.report import write_report
     from pgm_dask.stats.distribution import Distribution
 
 __version__ = "0.1.0"
@@ -60,10 +61,12 @@ __all__ = [
     "learn_jpt",
     "load",
     "mutual_information",
+    "write_report",
 ]
 
 # Names load on first use, so that `--help` needs no pandas and a question needs no Dask.
 _HOMES = {
+    "write_report": "report",
     "learn_jpt": "learn.jpt",
     "learn_clusters": "learn.jpt",
     "JointProbabilityTree": "models.joint_probability_tree",

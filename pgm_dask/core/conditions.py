@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,24 @@ from pgm_dask.core.variables import Gridded, Labelled, Variable
 COLLECTIONS = (set, frozenset, list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
 
+@dataclass(frozen=True, repr=False)
+class Resolved:
+    """A condition that was already read, from the words of a command line."""
+
+    event: Event
+    words: str
+
+    def __repr__(self) -> str:
+        return repr(self.words)
+
+
 def is_null(value: Any) -> bool:
     return not isinstance(value, str) and pd.isna(value) is True
 
 
 def event_of(variable: Variable, condition: Any) -> Event:
+    if isinstance(condition, Resolved):
+        return condition.event
     items = list(condition) if isinstance(condition, COLLECTIONS) else [condition]
     values = [item for item in items if not is_null(item)]
     none = len(values) < len(items)

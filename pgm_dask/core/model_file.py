@@ -70,7 +70,16 @@ def read_model(location: Location, storage_options: dict[str, Any] | None = None
                     "reads. Upgrade pgm-dask."
                 )
             return _Unpacker(document["records"], file.read("arrays.bin")).unpack(document["model"])
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ModelFileError(
             f"{name} is damaged or is not a pgm-dask model ({error}). Restore it from a copy, or learn it again."
         ) from error

@@ -141,6 +141,8 @@ def _filled(column: pd.Series, hidden: np.ndarray, values: pa.Array, variable: V
         return column
     if isinstance(column.dtype, pd.CategoricalDtype):
         fills = pd.Index(values.to_pandas())
+        if isinstance(known := column.cat.categories, pd.IntervalIndex | pd.PeriodIndex):  # modelled as their text
+            fills = fills.map({text: text for text in fills.unique()} | dict(zip(map(str, known), known, strict=True)))
         column = column.cat.add_categories(fills.unique().difference(column.cat.categories))
     elif column.dtype == object:
         fills = np.array(values.to_pylist(), object)

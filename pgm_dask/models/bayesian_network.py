@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from pgm_dask.core.files import Location
 from pgm_dask.core.model_file import stored
 from pgm_dask.inference.network import NetworkInference
 from pgm_dask.models.associations import associations
@@ -26,6 +27,7 @@ class BayesianNetwork(NetworkModel, JointModel):
     True
     """
 
+    _title = "Bayesian network"
     _deleted: tuple[DeletedEdge, ...]
     _reversible: tuple[tuple[int, int], ...]  # (parent, child) edges whose direction the data does not fix
 
@@ -73,6 +75,17 @@ class BayesianNetwork(NetworkModel, JointModel):
         table = associations(self._network, self._inference, self._schema.index(target), value, effort)
         warn_if_sampled(effort.standard_error, "Some of the table comes from sampling", " at most")
         return table
+
+    def export(self, path: Location, storage_options: dict[str, Any] | None = None) -> None:
+        """Writes the network as .bif, .xmlbif or .net, or its graph as .graphml or .dot, by the path's extension.
+
+        Names that the format cannot hold are changed, with a warning, and listed in `<path>.names.json`.
+
+        >>> pgm.learn_bn(penguins).export("penguins.xmlbif")
+        """
+        from pgm_dask.export.files import export  # needs networkx, which loading does not
+
+        export(self._network, self.graph, path, storage_options)
 
     @cached_property
     def _inference(self) -> NetworkInference:

@@ -24,6 +24,8 @@ class DependencyNetwork(NetworkModel, Predictor):
     'Adelie'
     """
 
+    _title = "Dependency network"
+
     def pseudo_log_likelihood(self, rows: Any) -> Any:
         """For each row, the sum over its observed values of log P(value | the rest of the row), in nats.
 

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pgm_dask.core.model_file import stored
 from pgm_dask.core.ranges import text
 from pgm_dask.core.schema import Schema, Training
 from pgm_dask.core.variables import Labelled, Variable
+from pgm_dask.display.words import counted
 from pgm_dask.inference.joint_tree import TreeInference
 from pgm_dask.inference.protocol import Effort
 from pgm_dask.models.jobs import Batch, Job
@@ -24,6 +25,9 @@ from pgm_dask.models.question import Question
 from pgm_dask.stats.distribution import Distribution
 from pgm_dask.trees.joint_tree import JointTree
 from pgm_dask.trees.rules import leaf_places
+
+if TYPE_CHECKING:
+    from pgm_dask.display.layout import Picture
 
 
 @stored("joint_probability_tree")
@@ -91,6 +95,19 @@ class JointProbabilityTree(JointModel):
         names = pd.Index(list(self._schema.indices), name="variable")
         frame = pd.DataFrame(rows, names, ["statistic", "leaf", "overall", "divergence"])
         return frame.sort_values("divergence", ascending=False, kind="stable")
+
+    @property
+    def _title(self) -> str:
+        return "Clusters" if "clusters" in self._training.chosen else "Joint probability tree"
+
+    @property
+    def _size(self) -> str:
+        return counted(len(self._tree.rows), "leaf", "leaves")
+
+    def _picture(self, target: int | None) -> "Picture":
+        from pgm_dask.display.trees import tree_picture
+
+        return tree_picture(self._schema, self._tree, target)
 
     @cached_property
     def _inference(self) -> TreeInference:

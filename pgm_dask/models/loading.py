@@ -8,7 +8,6 @@ from pgm_dask.core.model_file import read_model
 from pgm_dask.models.bayesian_network import BayesianNetwork
 from pgm_dask.models.dependency_network import DependencyNetwork
 from pgm_dask.models.joint_probability_tree import JointProbabilityTree
-from pgm_dask.models.joint_probability_tree import JointProbabilityTree
 from pgm_dask.models.mixture import Mixture
 
 

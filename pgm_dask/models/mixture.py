@@ -1,12 +1,17 @@
 """A weighted mixture of networks or of trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pgm_dask.core.model_file import stored
 from pgm_dask.core.schema import Schema, Training
+from pgm_dask.display.words import counted
 from pgm_dask.inference.mixture import MixtureInference
 from pgm_dask.models.joint import JointModel
+
+if TYPE_CHECKING:
+    from pgm_dask.display.layout import Picture
 
 
 @stored("mixture")
@@ -29,3 +34,15 @@ class Mixture(JointModel):
     @cached_property
     def _inference(self) -> MixtureInference:
         return MixtureInference(self._schema, [member._inference for member in self.members], self.weights)
+
+    @property
+    def _title(self) -> str:
+        return f"{self.members[0]._title} mixture"
+
+    @property
+    def _size(self) -> str:
+        return counted(len(self.members), "member")
+
+    def _picture(self, target: int | None) -> "Picture":
+        picture = self.members[0]._picture(target)
+        return replace(picture, caption=f"The first of {self._size}. {picture.caption}".strip())

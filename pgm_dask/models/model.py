@@ -7,6 +7,14 @@ from pgm_dask.core.files import Location
 from pgm_dask.core.model_file import write_model
 from pgm_dask.core.schema import Schema, Training
 from pgm_dask.core.variables import Variable
+from pgm_dask.display.words import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from pgm_dask.display.layout import Picture
+
+_MOST_SHOWN_UNASKED = 150  # variables; a larger picture is slow to lay out and too small to read
 
 
 class Model:
@@ -19,6 +27,23 @@ class Model:
 
         @property
         def _training(self) -> Training: ...
+
+        @property
+        def _title(self) -> str: ...
+
+        @property
+        def _size(self) -> str: ...
+
+        def _picture(self, target: int | None) -> Picture: ...
+
+    def __repr__(self) -> str:
+        return f"<{self._title}: {', '.join(self._facts)}>"
+
+    def _repr_html_(self) -> str:
+        from pgm_dask.display.markup import model_html
+
+        picture = self._picture(None) if len(self._schema) <= _MOST_SHOWN_UNASKED else None
+        return model_html(repr(self)[1:-1], picture)
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get the fields, and none of the caches."""
@@ -76,3 +101,18 @@ class Model:
         >>> pgm.learn_bn(penguins).save("penguins.pgm")
         """
         write_model(self, path, storage_options)
+
+    def plot(self, target: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draws a network's graph, a tree's heaviest splits or a mixture's first member, on matplotlib axes.
+
+        With a `target`, a network shows just its neighbourhood, and a tree shows its outcome in every node.
+
+        >>> pgm.learn_bn(penguins).plot("sex").figure.savefig("sex.png")
+        """
+        from pgm_dask.display.figures import draw_picture
+
+        return draw_picture(self._picture(None if target is None else self._schema.index(target)), ax)
+
+    @property
+    def _facts(self) -> list[str]:
+        return [counted(len(self._schema), "variable"), self._size, counted(self._schema.rows, "training row")]

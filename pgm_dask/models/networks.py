@@ -1,6 +1,7 @@
 """What Bayesian and dependency networks both show: a graph, and a distribution for each variable given its parents."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from pgm_dask.core.schema import Schema, Training
 from pgm_dask.core.variables import Labelled
+from pgm_dask.display.words import counted
 from pgm_dask.models.model import Model
 from pgm_dask.stats.states import condition, state_values
 from pgm_dask.trees.cpds import TableCPD, TreeCPD
@@ -15,6 +17,8 @@ from pgm_dask.trees.network import Network
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from pgm_dask.display.layout import Picture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +63,21 @@ class NetworkModel(Model):
         else:
             values = state_values(own, binning)
         return pd.DataFrame(table, rows, _labels(values, variable), copy=True)
+
+    @property
+    def _size(self) -> str:
+        return counted(len(self._network.edges), "edge")
+
+    @cached_property
+    def _reversible_edges(self) -> frozenset[tuple[int, int]]:
+        return frozenset()
+
+    def _picture(self, target: int | None) -> "Picture":
+        from pgm_dask.display.networks import neighbourhood_picture, network_picture
+
+        if target is None:
+            return network_picture(self._network, self._reversible_edges)
+        return neighbourhood_picture(self._network, self._reversible_edges, target)
 
     def _edge_facts(self, parent: int, child: int) -> dict[str, Any]:
         dependence = self._network.dependence

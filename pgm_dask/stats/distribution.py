@@ -1,6 +1,6 @@
 """The answer to a question about one variable."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from pgm_dask.core.events import Event, both
 from pgm_dask.core.ranges import between, text
 from pgm_dask.core.variables import Gridded, Labelled
 from pgm_dask.stats import summaries
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SHOWN = 8  # labels in a repr
 
@@ -38,6 +41,11 @@ class Distribution:
         likeliest = sorted(self.probabilities.items(), key=lambda item: -item[1])
         shown = [f"{value!r}: {p:.4g}" for value, p in likeliest[:_SHOWN]] + ["..."] * (len(likeliest) > _SHOWN)
         return f"Distribution({name!r}, {{{', '.join(shown)}}})"
+
+    def _repr_html_(self) -> str:
+        from pgm_dask.display.markup import distribution_html
+
+        return distribution_html(repr(self), self._event, self._cells)
 
     @property
     def probabilities(self) -> dict[Any, float]:
@@ -106,6 +114,17 @@ class Distribution:
             raise QueryError(f"q must be a share from 0 to 1, or a list of them, not {q!r}.")
         found = summaries.quantiles(self._event, np.tile(self._cells, (len(shares), 1)), shares.astype(float))
         return found.to_pandas().to_numpy() if np.ndim(q) else found[0].as_py()
+
+    def plot(self, *, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
+        """Draws bars or a density on matplotlib axes. To compare several, pass one `ax` and give each a `label`.
+
+        >>> model = pgm.learn_bn(penguins)
+        >>> ax = model.posterior("body_mass_g").plot(label="all")
+        >>> ax = model.posterior("body_mass_g", given={"species": "Gentoo"}).plot(ax=ax, label="Gentoo")
+        """
+        from pgm_dask.display.figures import draw_distribution
+
+        return draw_distribution(self._event, self._cells, ax, label)
 
     def _mass_up_to(self, x: Any) -> float:
         below, allowed = both(self._event, event_of(self._variable, between(None, x))).weights, self._event.weights

@@ -1,0 +1,8 @@
+"""One palette for pages and figures."""
+
+INK = "#1c2733"
+MUTED = "#64748b"
+MAIN = "#2563a8"
+UNCERTAIN = "#c77d1a"
+# fill, outline, text
+TONES = {"plain": ("#f4f6f9", "#a9b4c2", INK), "near": ("#dcebfa", MAIN, INK), "target": (MAIN, MAIN, "#ffffff")}

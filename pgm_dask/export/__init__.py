@@ -1,0 +1,7 @@
+"""Writes a Bayesian network in the formats of other programs.
+
+tables   the network as named states and full tables
+names    what each format accepts as a name, and renaming without collisions
+formats  BIF, Hugin NET and XMLBIF
+graphs   GraphML and DOT
+"""

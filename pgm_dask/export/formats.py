@@ -1,0 +1,61 @@
+"""The text of BIF, Hugin NET and XMLBIF files, for nodes whose names the format accepts."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from xml.sax.saxutils import escape
+
+import numpy as np
+
+from pgm_dask.core.arrays import Floats
+from pgm_dask.export.tables import Node
+
+
+def bif(nodes: Sequence[Node]) -> Iterator[str]:
+    yield "network model {\n}"
+    for node in nodes:
+        yield f"variable {node.name} {{\n  type discrete [ {len(node.states)} ] {{ {', '.join(node.states)} }};\n}}"
+    for node in nodes:
+        parents = [nodes[parent] for parent in node.parents]
+        yield f"probability ( {_family(node, nodes, ', ')} ) {{"
+        # Labelled rows, since readers disagree on the order of a flat table.
+        for states, row in zip(itertools.product(*(parent.states for parent in parents)), node.rows, strict=True):
+            label = f"({', '.join(states)})" if parents else "table"
+            yield f"  {label} {_numbers(row, ', ')};"
+        yield "}"
+
+
+def net(nodes: Sequence[Node]) -> Iterator[str]:
+    yield "net\n{\n}"
+    for node in nodes:
+        states = " ".join(f'"{state}"' for state in node.states)
+        yield f"node {node.name}\n{{\n  states = ( {states} );\n}}"
+    for node in nodes:
+        table = node.rows.reshape([len(nodes[parent].states) for parent in node.parents] + [-1])
+        yield f"potential ( {_family(node, nodes, ' ')} )\n{{\n  data = {_nested(table)};\n}}"
+
+
+def xmlbif(nodes: Sequence[Node]) -> Iterator[str]:
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>model</NAME>'
+    for node in nodes:
+        yield f'<VARIABLE TYPE="nature">\n  <NAME>{escape(node.name)}</NAME>'
+        yield from (f"  <OUTCOME>{escape(state)}</OUTCOME>" for state in node.states)
+        yield "</VARIABLE>"
+    for node in nodes:
+        yield f"<DEFINITION>\n  <FOR>{escape(node.name)}</FOR>"
+        yield from (f"  <GIVEN>{escape(nodes[parent].name)}</GIVEN>" for parent in node.parents)
+        yield f"  <TABLE>{_numbers(node.rows.ravel(), ' ')}</TABLE>\n</DEFINITION>"
+    yield "</NETWORK>\n</BIF>"
+
+
+def _family(node: Node, nodes: Sequence[Node], separator: str) -> str:
+    parents = separator.join(nodes[parent].name for parent in node.parents)
+    return f"{node.name} | {parents}" if parents else node.name
+
+
+def _nested(table: Floats) -> str:
+    return "(" + (_numbers(table, " ") if table.ndim == 1 else "\n    ".join(map(_nested, table))) + ")"
+
+
+def _numbers(row: Floats, separator: str) -> str:
+    """Every digit, and no exponent, which not all readers take."""
+    return separator.join(np.format_float_positional(number, trim="0") for number in row)

@@ -1,0 +1,93 @@
+// The graph's zoom and highlight, and a variable's edges and CPD.
+const canvas = byId("canvas");
+const graph = canvas.querySelector("svg");
+const drawn = graph.viewBox.baseVal;
+const LEGIBLE = 0.75;
+let zoom = 1;
+
+const fitting = () => Math.min(1.1, (canvas.clientWidth - 32) / drawn.width);
+
+function setZoom(wanted) {
+  const [x, y] = [canvas.scrollLeft + canvas.clientWidth / 2, canvas.scrollTop + canvas.clientHeight / 2];
+  const ratio = wanted / zoom;
+  zoom = wanted;
+  graph.style.width = `${drawn.width * zoom}px`;
+  canvas.scrollTo(x * ratio - canvas.clientWidth / 2, y * ratio - canvas.clientHeight / 2);
+}
+
+function bringIntoView(index) {
+  if (zoom < LEGIBLE) setZoom(LEGIBLE);
+  const box = graph.querySelector(`[data-variable="${index}"]`).getBoundingClientRect();
+  const frame = canvas.getBoundingClientRect();
+  const offset = (low, high) => (box[low] + box[high] - frame[low] - frame[high]) / 2;
+  const outside = box.top < frame.top || box.bottom > frame.bottom;
+  canvas.scrollBy(offset("left", "right"), outside ? offset("top", "bottom") : 0);
+}
+
+panel.changed = (index) => {
+  const own = data.edges.filter(({ parent, child }) => parent === index || child === index);
+  const near = new Set([index, ...own.flatMap(({ parent, child }) => [parent, child])]);
+  for (const box of graph.querySelectorAll(".box")) {
+    box.classList.toggle("chosen", Number(box.dataset.variable) === index);
+    box.classList.toggle("dimmed", index !== null && !near.has(Number(box.dataset.variable)));
+  }
+  for (const link of graph.querySelectorAll(".link")) {
+    link.classList.toggle("dimmed", index !== null && ![link.dataset.tail, link.dataset.head].includes(`${index}`));
+  }
+  if (index !== null) bringIntoView(index);
+};
+
+function edgeTable(heading, edges, end) {
+  const rows = edges.map((edge) =>
+    element(
+      "tr",
+      {},
+      element("td", {}, variableButton(edge[end])),
+      element("th", {}, [edge.uncertain && "direction uncertain", edge.members && `joined in ${edge.members} members`].filter(Boolean).join("; ")),
+      element("td", { class: "number" }, `${edge.nats.toFixed(3)} nats`),
+    ),
+  );
+  return edges.length ? [element("h3", {}, heading), element("table", {}, rows)] : [];
+}
+
+function cpdTable({ heads, given, values, shares, rows, caption }) {
+  const head = element(
+    "tr",
+    {},
+    heads.map((name) => element("th", {}, name)),
+    [...values, "rows"].map((value) => element("th", { class: "number" }, value)),
+  );
+  const body = given.map((states, row) =>
+    element(
+      "tr",
+      rows[row] ? {} : { class: "unseen" },
+      states.map((state) => element("td", state.length > 30 ? { class: "rule" } : {}, state)),
+      shares[row].map((share) => element("td", { class: "share", style: `--share: ${share / SCALE}` }, percent(share / SCALE))),
+      element("td", { class: "number" }, count(rows[row])),
+    ),
+  );
+  const table = element("table", { class: "cpd" }, element("thead", {}, head), element("tbody", {}, body));
+  return [element("div", { class: "scroll" }, table), element("p", {}, caption)];
+}
+
+panel.details = (index) => [
+  ...edgeTable("Parents", data.edges.filter((edge) => edge.child === index), "parent"),
+  element("h3", {}, "Distribution given its parents (CPD)"),
+  ...cpdTable(data.cpds[index]),
+  ...edgeTable("Children", data.edges.filter((edge) => edge.parent === index), "child"),
+];
+
+byId("smaller").addEventListener("click", () => setZoom(zoom / 1.3));
+byId("larger").addEventListener("click", () => setZoom(zoom * 1.3));
+byId("fit").addEventListener("click", () => setZoom(Math.min(fitting(), (innerHeight - 110) / drawn.height)));
+canvas.addEventListener("mousemove", (event) => event.buttons === 1 && canvas.scrollBy(-event.movementX, -event.movementY));
+setZoom(Math.max(fitting(), LEGIBLE));
+canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
+if (data.target !== null) bringIntoView(data.target);
+
+for (const { variable, labels, outcomes, words, share, of } of data.effects ?? []) {
+  const trace = typeof outcomes[0] === "string" ? { type: "scatter", mode: "markers" } : {}; // a time has no zero
+  const frame = { labels, upright: data.variables[variable].kind !== "categorical" };
+  const remark = of > labels.length ? `the commonest ${labels.length} of ${of} states` : "";
+  byId("effects").append(card(variable, remark, bars(frame, [{ values: outcomes, words, trace }], 230, share ? ".1~%" : "")));
+}

@@ -1,0 +1,191 @@
+"""One question at a time, in the data's own values, of every kind of model."""
+
+import datetime as dt
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pgm_dask as pgm
+from pgm_dask import between
+
+CONDITIONS = {
+    "group": {"a", "c"},
+    "size": between("M", None),
+    "flag": True,
+    "sign": between(-0.5, 7),
+    "age": between(30, 50, "left"),
+    "height": {between(None, 158), between(165.5, 171), between(170, 180)},
+    "amount": between(0, 2, "right"),
+    "huge": between(1e12, 1e12 + 1.5),
+    "day": between("2024-01-10", dt.date(2024, 1, 12)),
+    "when": between(None, "2024-01-05"),
+    "wait": between("30s", dt.timedelta(minutes=2)),
+    "dose": {None, between(5.5, None)},
+}
+
+
+def meets(rows):
+    return pd.DataFrame(
+        {
+            "group": rows["group"].isin(["a", "c"]),
+            "size": rows["size"] >= "M",
+            "flag": rows["flag"],
+            "sign": rows["sign"] >= 0,
+            "age": rows["age"].between(30, 49),
+            "height": (rows["height"] <= 158) | rows["height"].between(165.5, 180),
+            "amount": rows["amount"].between(0, 2, "right"),
+            "huge": rows["huge"].between(1e12, 1e12 + 1.5),
+            "day": rows["day"].between(dt.date(2024, 1, 10), dt.date(2024, 1, 12)),
+            "when": rows["when"] <= pd.Timestamp("2024-01-05", tz="Asia/Tokyo"),
+            "wait": rows["wait"].between(pd.Timedelta("30s"), pd.Timedelta("2min")),
+            "dose": ~(rows["dose"] < 5.5),
+        }
+    )
+
+
+def test_probabilities_agree_with_samples_and_with_the_data(model, mixed):
+    sample = model.sample(40_000)
+    assert sample.dtypes.equals(mixed.dtypes)
+    sampled, held = meets(sample).mean(), meets(mixed).mean()
+    for name, condition in CONDITIONS.items():
+        probability = model.probability({name: condition})
+        assert probability == pytest.approx(sampled[name], abs=0.01), name
+        assert probability == pytest.approx(held[name], abs=0.04), name
+
+
+def test_the_chain_rule(model):
+    given, product = {}, 1.0
+    for name, condition in CONDITIONS.items():
+        product *= model.probability({name: condition}, given)
+        given[name] = condition
+    assert model.probability(CONDITIONS) == pytest.approx(product, rel=1e-9, abs=0)
+    assert model.probability(CONDITIONS, CONDITIONS) == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("ignore:The search is approximate")
+def test_samples_and_completions_stay_inside_the_evidence(model):
+    assert meets(model.sample(2000, CONDITIONS)).all(axis=None)
+    best = model.most_probable(CONDITIONS, k=5)
+    rows = pd.DataFrame([values for values, _ in best]).astype({"size": model.sample(0)["size"].dtype, "dose": float})
+    assert meets(rows).all(axis=None)
+    expected = model.log_likelihood(rows) - np.log(model.probability(CONDITIONS))
+    assert [score for _, score in best] == pytest.approx(expected.tolist())
+    assert expected.round(9).is_monotonic_decreasing and not rows.duplicated().any()
+
+
+@pytest.mark.parametrize("name", ["sign", "age", "height", "amount", "huge", "dose"])
+def test_a_posteriors_summaries_agree_with_samples(model, name):
+    given = {name: CONDITIONS[name], "flag": True}
+    posterior, values = model.posterior(name, given), model.sample(20_000, given)[name].dropna().astype(float)
+    assert posterior.mean() == pytest.approx(values.mean(), abs=0.05 * values.std(), rel=0)
+    assert posterior.std() == pytest.approx(values.std(), rel=0.1)
+    for share in (0.1, 0.5, 0.9):
+        quantile = posterior.quantile(share)
+        assert posterior.cdf(quantile) == pytest.approx((values <= quantile).mean(), abs=0.02)
+        assert (values < quantile).mean() - 0.02 < share < (values <= quantile).mean() + 0.02
+
+
+def test_times_are_answered_as_times(model, mixed):
+    when, day = model.posterior("when"), model.posterior("day", {"day": CONDITIONS["day"]})
+    assert abs(when.mean() - mixed["when"].mean()) < pd.Timedelta("6h")
+    assert abs(when.std() - mixed["when"].std()) < pd.Timedelta("12h")
+    assert when.cdf(when.quantile([0.2, 0.7])) == pytest.approx([0.2, 0.7])
+    assert day.quantile(0.5) == dt.date(2024, 1, 11)
+    assert day.cdf(["2024-01-09", "2024-01-12"]) == pytest.approx([0, 1])
+
+
+def test_one_continuous_value_has_mass_only_as_a_point_mass_or_by_the_evidence(model):
+    assert model.probability({"height": 170.1}) == 0
+    assert model.probability({"amount": 0}) == pytest.approx(0.7, abs=0.03)
+    assert model.probability({"amount": between(None, 0, "neither")}) < 1e-6
+    assert model.probability({"height": 170.1}, {"height": 170.1}) == pytest.approx(1)
+    assert model.probability({"height": between(170.1, None, "right")}, {"height": 170.1}) == 0
+    assert model.probability({"height": 170.1}, {"height": {170.1, 250.0}}) > 0.99
+    assert model.probability({"amount": 0}, {"amount": {0, 1.5}}) == pytest.approx(1)
+    assert model.posterior("amount", {"amount": 1.5}).quantile([0, 1]).tolist() == [1.5, 1.5]
+
+
+def test_a_given_value_stands_for_a_narrow_range(model):
+    narrow = model.posterior("group", {"amount": between(1.23456, 1.23457)}).probabilities
+    assert model.posterior("group", {"amount": 1.23456}).probabilities == pytest.approx(narrow)
+    assert sum(model.posterior("group", {"amount": 1e200}).probabilities.values()) == pytest.approx(1)
+
+
+def test_integers_have_mass_on_whole_numbers_only(model):
+    assert model.probability({"age": between(40.1, 40.9)}) == 0
+    assert model.probability({"age": {40, 41}}) == pytest.approx(model.probability({"age": between(39, 42, "neither")}))
+    assert list(model.posterior("sign").probabilities) == [-1, 0, 1]
+    assert model.probability({"sign": 5}) == 0
+    with pytest.warns(pgm.DataWarning, match="rounded"):
+        assert model.probability({"flag": True}, {"age": 40.2}) == model.probability({"flag": True}, {"age": 40})
+
+
+def test_a_given_null_is_not_observed_unless_it_is_a_state(model):
+    assert model.probability({"group": "a"}, {"age": None}) == model.probability({"group": "a"})
+    assert model.probability({"group": "a"}, {"dose": None}) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "message"),
+    [
+        ({"grup": "a"}, pgm.QueryError, "Did you mean 'group'"),
+        ({"size": "m"}, pgm.QueryError, "Did you mean 'M'"),
+        ({"sign": "1"}, pgm.QueryError, "Did you mean 1"),
+        ({"group": between("a", "b")}, pgm.QueryError, "no order"),
+        ({"group": {"a", None}}, pgm.QueryError, "missing_as_state"),
+        ({"height": "tall"}, pgm.QueryError, "'tall'.*'height'"),
+        ({"day": "soon"}, pgm.QueryError, "'soon'.*'day'"),
+        ({"age": (40, 65)}, pgm.QueryError, "pgm.between"),
+        ("age", pgm.QueryError, "must be a dict"),
+        ({"age": between(65, 40)}, pgm.ImpossibleEvidence, "'age'"),
+        ({"height": np.inf}, pgm.ImpossibleEvidence, "'height'"),
+        ({"sign": 11}, pgm.ImpossibleEvidence, "Did you mean 1"),
+        ({"group": set()}, pgm.ImpossibleEvidence, "'group'"),
+    ],
+)
+def test_bad_evidence_is_named(model, given, error, message):
+    with pytest.raises(error, match=message):
+        model.posterior("flag", given)
+
+
+def test_bad_requests_are_named(model):
+    for ask, message in [
+        (lambda: model.posterior("group").mean(), "categorical"),
+        (lambda: model.posterior("height").probabilities, "cdf"),
+        (lambda: model.posterior("height").quantile(50), "from 0 to 1"),
+        (lambda: model.posterior("height", method="fast"), "method"),
+        (lambda: model.most_probable(k=0), "k must"),
+        (lambda: model.sample(-1), "n must"),
+        (lambda: between(1, 2, "all"), "inclusive"),
+    ]:
+        with pytest.raises(pgm.PgmError, match=message):
+            ask()
+
+
+def test_a_saved_model_answers_alike_without_the_heavy_libraries(model, tmp_path):
+    model.save(tmp_path / "m.pgm")
+    assert pgm.load(tmp_path / "m.pgm").sample(50, CONDITIONS).equals(model.sample(50, CONDITIONS))
+    script = (
+        "import sys, pgm_dask as pgm; print(pgm.load(sys.argv[1]).posterior('age', {'sign': 1}).mean(),"
+        " {'dask', 'numba', 'scipy', 'networkx'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "m.pgm"], text=True)
+    assert printed.split() == [str(model.posterior("age", {"sign": 1}).mean()), "set()"]
+
+
+def test_a_null_is_not_a_value(learn):
+    model = learn(pd.DataFrame({"A": [0, 1, None, 1]}), smooth=False)
+    found = model.posterior("A").probabilities
+    assert list(found) == [0, 1]
+    assert isinstance(model, pgm.Mixture) or found[1] == pytest.approx(2 / 3)
+
+
+def test_a_declared_label_that_never_occurs_has_probability_zero(learn):
+    model = learn(pd.DataFrame({"A": pd.Categorical(["a", "a", "b"], ["a", "b", "c"])}), smooth=False)
+    found = model.posterior("A").probabilities
+    assert found["c"] == 0
+    assert isinstance(model, pgm.Mixture) or found == pytest.approx({"a": 2 / 3, "b": 1 / 3, "c": 0})
+    assert model.log_likelihood(pd.DataFrame({"A": ["c"]})).item() == -np.inf
