@@ -1,0 +1,67 @@
+"""The `pgm-dask` command. Each command imports what it needs when it runs, so that `--help` needs no pandas.
+
+Commands:   learning, asking (query, show, report, export), datasets (Parquet to Parquet), pipelines
+In:         options, conditions (the grammar of --given)
+Out:        terminal, summaries
+"""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import pgm_dask
+from pgm_dask.cli import asking, datasets, learning, pipelines
+from pgm_dask.cli.terminal import tell
+from pgm_dask.core.errors import PgmError
+
+MISTAKE = 2  # exit status
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (
+    *(learning.learn, asking.query, asking.show, asking.report, asking.export),
+    *(datasets.score, datasets.predict, datasets.impute, datasets.assign, datasets.sample),
+    *(pipelines.run, pipelines.rollback),
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"pgm-dask {pgm_dask.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Bayesian networks and joint probability trees for large tables, on Dask.
+
+    \b
+      pgm-dask learn bn people.parquet -o people.pgm
+      pgm-dask query people.pgm diabetes --given 'age>=40' --given 'sex=female'
+
+    The exit status is 2 for a mistake in the command, data or settings, and 3 if a pipeline declines to publish.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label need not fit the locale
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="pgm-dask")
+        except PgmError as error:
+            tell(f"Error: {error}")
+            sys.exit(MISTAKE)

@@ -1,0 +1,152 @@
+"""The commands that write a folder of Parquet files."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from pgm_dask.cli import options
+from pgm_dask.cli.asking import load_for
+from pgm_dask.cli.terminal import counted, say
+from pgm_dask.core.files import without_credentials
+
+if TYPE_CHECKING:
+    from pgm_dask.pipeline.answering import Answers
+
+Out = Annotated[str, Option("--output", "-o", metavar="OUT", help="A folder of Parquet files, replaced when whole.")]
+Prefix = Annotated[str, Option(metavar="TEXT", help="Put before the new columns' names, if the input has them.")]
+
+
+def score(
+    model: options.ModelPath,
+    data: options.Data,
+    output: Out,
+    surprise: Annotated[bool, Option("--surprise", help="Add surprise_<column>: which values are odd.")] = False,
+    prefix: Prefix = "",
+    method: options.Method = "auto",
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    storage: options.Storage = None,
+    progress: options.Progress = None,
+) -> None:
+    """Copy a dataset, adding each row's log_likelihood.
+
+    It is in nats, and lowest for the most unusual rows. A dependency network adds pseudo_log_likelihood instead.
+    """
+    from pgm_dask.pipeline.answering import scores
+
+    loaded = load_for("--surprise", "surprise" if surprise else "predict", model, storage)
+    _write(scores(loaded, surprise, prefix, method, seed), data, output, workers, scheduler, storage, progress)
+
+
+def predict(
+    model: options.ModelPath,
+    data: options.Data,
+    output: Out,
+    target: Annotated[
+        list[str] | None,
+        Option(metavar="VARIABLE", help="Default: the tree's targets, else the variables that DATA lacks, else all."),
+    ] = None,
+    statistic: Annotated[
+        Literal["mean", "median", "mode"] | None, Option(help="Default: the likeliest category, or a number's mean.")
+    ] = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add probability_<target>=<value> too.")] = False,
+    prefix: Prefix = "",
+    method: options.Method = "auto",
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    storage: options.Storage = None,
+    progress: options.Progress = None,
+) -> None:
+    """Copy a dataset, adding predicted_<target> from each row's other columns."""
+    from pgm_dask.engine.reading import open_source
+    from pgm_dask.pipeline.answering import predictions
+
+    loaded = load_for("predict", "predict", model, storage)
+    source = open_source(data, storage_options=options.storage(storage))
+    lacking = [name for name in loaded.variables if name not in source.schema.names]
+    targets = target or loaded.settings.get("targets") or lacking or loaded.variables
+    answers = predictions(loaded, targets, statistic, probabilities, prefix, method, seed)
+    _write(answers, source, output, workers, scheduler, storage, progress)
+
+
+def impute(
+    model: options.ModelPath,
+    data: options.Data,
+    output: Out,
+    method: options.Method = "auto",
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    storage: options.Storage = None,
+    progress: options.Progress = None,
+) -> None:
+    """Copy a dataset, filling its nulls from the rest of each row."""
+    from pgm_dask.pipeline.answering import imputations
+
+    answers = imputations(load_for("impute", "impute", model, storage), method, seed)
+    _write(answers, data, output, workers, scheduler, storage, progress)
+
+
+def assign(
+    model: options.ModelPath,
+    data: options.Data,
+    output: Out,
+    prefix: Prefix = "",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    storage: options.Storage = None,
+    progress: options.Progress = None,
+) -> None:
+    """Copy a dataset, adding each row's leaf: its cluster, as `show` numbers them."""
+    from pgm_dask.pipeline.answering import leaves
+
+    answers = leaves(load_for("assign", "assign", model, storage), prefix)
+    _write(answers, data, output, workers, scheduler, storage, progress)
+
+
+def sample(
+    model: options.ModelPath,
+    n: Annotated[int, Option("--rows", "-n", metavar="N", help="How many rows. Memory does not grow with it.")],
+    output: Out,
+    given: options.Given = None,
+    method: options.Method = "auto",
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    storage: options.Storage = None,
+    progress: options.Progress = None,
+) -> None:
+    """Draw new rows, with the training data's columns and types."""
+    from pgm_dask.cli.conditions import evidence
+    from pgm_dask.engine.connecting import connected
+    from pgm_dask.engine.writing import write_parquet
+
+    loaded = load_for("sample", "sample", model, storage)
+    frame = loaded._sample_lazily(n, evidence(loaded._schema, given or []), method=method, seed=seed)
+    with connected(workers, scheduler) as client:
+        rows = write_parquet(frame, output, client=client, storage_options=options.storage(storage), progress=progress)
+    _done(rows, output)
+
+
+def _write(
+    answers: "Answers",
+    data: Any,
+    output: str,
+    workers: int | None,
+    scheduler: str | None,
+    storage: str | None,
+    progress: bool | None,
+) -> None:
+    from pgm_dask.engine.connecting import connected
+    from pgm_dask.engine.reading import open_source
+
+    storage_options = options.storage(storage)
+    source = open_source(data, storage_options=storage_options)
+    with connected(workers, scheduler) as client:
+        _done(answers.write(source, output, client, storage_options, progress), output)
+
+
+def _done(rows: int, output: str) -> None:
+    say(f"{without_credentials(output)}: {counted(rows, 'row')}")

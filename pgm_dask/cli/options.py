@@ -1,0 +1,86 @@
+"""The arguments that several commands share, and the reading of lists and pairs."""
+
+import csv
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from pgm_dask.core.errors import SettingsError
+
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, as a path or URL.")]
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet or CSV files, folders, patterns or URLs.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Start N worker processes on loopback. Default: threads.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, as tls://head:8786.")]
+Storage = Annotated[
+    str | None,
+    Option(
+        "--storage-options",
+        metavar="JSON",
+        envvar="PGM_DASK_STORAGE_OPTIONS",
+        help="For fsspec, as '{\"anon\": true}'. Keys are safer in the environment variable.",
+    ),
+]
+Progress = Annotated[bool | None, Option("--progress/--no-progress", help="Default: only on a terminal.")]
+Seed = Annotated[int, Option(metavar="N", help="Seeds whatever is drawn at random.")]
+Method = Annotated[Literal["auto", "exact", "sample"], Option(help="auto is exact, unless it warns that it sampled.")]
+Given = Annotated[
+    list[str] | None,
+    Option(
+        "--given",
+        "-g",
+        metavar="CONDITION",
+        help="Evidence: 'sex=female', 'age>=40', 'age=40..65', 'carrier={AA,UA}', 'day!=2024-01-31'. Repeat for more.",
+    ),
+]
+
+
+def storage(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if isinstance(options := json.loads(text), dict):
+            return options
+    raise SettingsError("--storage-options must be a JSON object, such as '{\"anon\": true}'.")  # no echo of keys
+
+
+def items(text: str) -> list[str]:
+    """Separated by commas, and quoted as in CSV where they hold one."""
+    try:
+        return next(csv.reader([text], skipinitialspace=True), [])
+    except csv.Error:
+        raise SettingsError(f"Cannot read {text!r} as a list. Put double quotes around each item.") from None
+
+
+def names(texts: Iterable[str]) -> list[str]:
+    return [name for text in texts for name in items(text)]
+
+
+def assignments(option: str, texts: Iterable[str]) -> dict[str, str]:
+    """From NAME=VALUE, where the name may itself hold an equals sign."""
+    found = {}
+    for text in texts:
+        name, equals, value = text.rpartition("=")
+        if not equals:
+            raise SettingsError(f"{option} takes NAME=VALUE, not {text!r}.")
+        found[name] = value
+    return found
+
+
+def number(text: str) -> int | float | str:
+    """Other text stays as it is, for the learner to read as a date or to refuse."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+def require_own_file(output: str, inputs: Iterable[str]) -> None:
+    """Before the work, which may be long."""
+    if os.path.isdir(output):
+        raise SettingsError(f"-o names the folder {output}. Name a file.")
+    if os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise SettingsError(f"-o names {output}, which is this command's input. Name another file.")

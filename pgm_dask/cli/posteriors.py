@@ -1,0 +1,47 @@
+"""What `query` prints."""
+
+from typing import Any
+
+from pgm_dask.cli.terminal import counted, say, short, table
+from pgm_dask.core.variables import Labelled, Variable
+from pgm_dask.core.words import words_for
+from pgm_dask.stats.distribution import Distribution
+
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_SHOWN, _BAR = 40, 30  # values; characters for probability 1
+
+
+def facts(variable: Variable, posterior: Distribution, given: list[str]) -> dict[str, Any]:
+    found: dict[str, Any] = {"variable": variable.name, "kind": variable.kind, "given": given}
+    if isinstance(variable, Labelled):
+        found["probabilities"] = dict(zip(words_for(variable.values), posterior.probabilities.values(), strict=True))
+    elif variable.null_is_state:
+        found["null"] = float(posterior._cells[-1])
+    if variable.kind != "categorical":
+        quantiles = {str(q): posterior.quantile(q) for q in _QUANTILES}
+        found |= {"mean": posterior.mean(), "std": posterior.std(), "quantiles": quantiles}
+    return found
+
+
+def show(found: dict[str, Any]) -> None:
+    say(f"P({found['variable']}{' | ' * bool(found['given'])}{', '.join(found['given'])})")
+    if "probabilities" in found:
+        _show_values(found["probabilities"], by_size=found["kind"] == "categorical")
+        return
+    quantiles = {"median" if q == "0.5" else f"{float(q):.0%}": value for q, value in found["quantiles"].items()}
+    rows = {"mean": found["mean"], "std": found["std"]} | quantiles
+    digits = _digits(found["mean"], found["std"])
+    null = [("P(null)", short(found["null"], 4))] if "null" in found else []
+    table([*((name, short(value, digits)) for name, value in rows.items()), *null], "<>")
+
+
+def _show_values(probabilities: dict[str, float], by_size: bool) -> None:
+    ranked = sorted(probabilities.items(), key=lambda item: -item[1] * by_size)
+    if rest := ranked[_SHOWN:]:
+        ranked[_SHOWN:] = [(f"({counted(len(rest), 'other')})", sum(p for _, p in rest))]
+    table([(word, f"{p:.1e}" if 0 < p < 1e-4 else f"{p:.4f}", "█" * round(_BAR * p)) for word, p in ranked], "<><")
+
+
+def _digits(mean: Any, std: Any) -> int:
+    """Enough to tell the quantiles apart, also when the spread is small beside the mean."""
+    return min(5 + len(f"{abs(mean) / std:.0f}"), 17) if isinstance(std, float) and std > 0 else 15

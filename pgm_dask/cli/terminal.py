@@ -1,0 +1,39 @@
+"""Plain text out. Whatever a name or label holds, it is shown and never obeyed."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pgm_dask.core.words import printable
+
+_WIDEST_PADDED = 40  # one long label must not push every row off the screen
+
+
+def say(line: str = "") -> None:
+    """A result."""
+    print(printable(line))
+
+
+def tell(line: str) -> None:
+    """Progress, a warning or an error."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def table(rows: Iterable[Sequence[str]], align: str) -> None:
+    """`align` has a < or > for each column."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(cell_len, column)), _WIDEST_PADDED) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = (gap + cell if side == ">" else cell + gap for cell, gap, side in zip(row, gaps, align, strict=True))
+        say("  " + "  ".join(padded).rstrip())
+
+
+def short(value: Any, digits: int = 6) -> str:
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

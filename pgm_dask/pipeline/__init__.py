@@ -1,0 +1,9 @@
+"""Relearning on a schedule.
+
+file        the pipeline file, checked
+running     the steps of a run, in order
+evaluation  the held-out rows, and the verdict on a new model
+changes     edges gained and lost, and columns that drifted
+store       the published model and the folder of each run
+answering   a dataset with a model's answers added, which the command line shares
+"""

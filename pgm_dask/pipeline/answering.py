@@ -1,0 +1,99 @@
+"""A copy of a dataset with a model's answers added."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from pgm_dask.core.errors import DataError
+from pgm_dask.core.variables import Labelled
+from pgm_dask.core.words import words_for
+from pgm_dask.engine.reading import Source
+from pgm_dask.engine.writing import write_converted
+from pgm_dask.inference.protocol import Method
+from pgm_dask.models import answers
+from pgm_dask.models.jobs import Job
+from pgm_dask.models.joint import JointModel
+from pgm_dask.models.joint_probability_tree import JointProbabilityTree, likeliest_leaves
+from pgm_dask.models.predictor import Predictor
+from pgm_dask.models.remarks import Remarks
+
+
+@dataclass(frozen=True)
+class Step:
+    job: Job
+    name: str | None  # of its column, or the start of its columns' names; None if it replaces the rows
+
+
+@dataclass(frozen=True)
+class Answers:
+    steps: list[Step]
+
+    def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Remarks]:
+        frames, remarks = [rows], Remarks()
+        for step in self.steps:
+            result, own = step.job.run(rows)
+            remarks |= own  # each step reads the same values, so their counts do not add up
+            if step.name is None:
+                frames[0] = result
+            elif isinstance(result, pd.Series):
+                frames.append(result.to_frame(step.name))
+            else:
+                frames.append(result.set_axis([step.name + word for word in words_for(list(result))], axis=1))
+        joined = pd.concat(frames, axis=1)
+        for name in joined.columns[joined.columns.duplicated()]:
+            raise DataError(f"The data already has a column {name!r}. Give the new columns a prefix, as --prefix new_.")
+        return joined, remarks
+
+    def write(
+        self, source: Source, output: str, client: Any, storage_options: dict[str, Any] | None, progress: bool | None
+    ) -> int:
+        """Returns the number of rows, and warns once for all of them."""
+        rows, remarks = write_converted(
+            source.frame(),
+            self,
+            output,
+            client=client,
+            storage_options=storage_options,
+            source=source,
+            progress=progress,
+        )
+        sum(remarks, Remarks()).warn()
+        return rows
+
+
+def measure_of(model: Predictor) -> str:
+    return "log_likelihood" if isinstance(model, JointModel) else "pseudo_log_likelihood"
+
+
+def scores(model: Predictor, surprise: bool, prefix: str, method: Method = "auto", seed: int = 0) -> Answers:
+    steps = [Step(Job(model, answers.log_likelihood, None, method, seed), prefix + measure_of(model))]
+    return Answers(steps + [Step(Job(model, answers.surprise, None, method, seed), f"{prefix}surprise_")] * surprise)
+
+
+def predictions(
+    model: Predictor,
+    targets: Iterable[str],
+    statistic: answers.Statistic | None,
+    probabilities: bool,
+    prefix: str,
+    method: Method,
+    seed: int,
+) -> Answers:
+    variables = [model._schema[model._schema.index(target)] for target in dict.fromkeys(targets)]
+    listable = [variable for variable in variables if isinstance(variable, Labelled)] or variables  # else refused later
+    predict = partial(answers.predict, statistic=statistic)
+    steps = [Step(Job(model, predict, v.name, method, seed), f"{prefix}predicted_{v.name}") for v in variables]
+    for name in (variable.name for variable in listable if probabilities):
+        steps.append(Step(Job(model, answers.predict_proba, name, method, seed), f"{prefix}probability_{name}="))
+    return Answers(steps)
+
+
+def imputations(model: JointModel, method: Method, seed: int) -> Answers:
+    return Answers([Step(Job(model, answers.impute, None, method, seed), None)])
+
+
+def leaves(model: JointProbabilityTree, prefix: str) -> Answers:
+    return Answers([Step(Job(model, likeliest_leaves), f"{prefix}leaf")])
