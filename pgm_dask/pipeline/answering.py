@@ -16,7 +16,7 @@ from pgm_dask.inference.protocol import Method
 from pgm_dask.models import answers
 from pgm_dask.models.jobs import Job
 from pgm_dask.models.joint import JointModel
-from pgm_dask.models.joint_probability_tree import JointProbabilityTree, likeliest_leaves
+from pgm_dask.models.joint_probability_tree import JointProbabilityTree, _assign
 from pgm_dask.models.predictor import Predictor
 from pgm_dask.models.remarks import Remarks
 
@@ -96,4 +96,4 @@ def imputations(model: JointModel, method: Method, seed: int) -> Answers:
 
 
 def leaves(model: JointProbabilityTree, prefix: str) -> Answers:
-    return Answers([Step(Job(model, likeliest_leaves), f"{prefix}leaf")])
+    return Answers([Step(Job(model, _assign), f"{prefix}leaf")])
