@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from pgm_dask.core.arrays import Bools, Codes, Ints
-from pgm_dask.kernels.jit import inner, kernel
+from pgm_dask.kernels.jit import inlined, inner, scratch_kernel
 
 CHUNK = 2048  # rows whose cell numbers stay in the first-level cache
 BIT_CELLS, BIT_MEMBERS = 2048, 11  # the largest table that is counted from bit sets
@@ -40,7 +40,7 @@ def _popcount(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-@inner
+@inlined
 def _count_conjunction(rows: Rows, members: Ints, cell: int, cells: int) -> int:
     """Rows in all of a cell's planes. Scratch plane d keeps the AND of the first d + 1, for the next cell to share."""
     bits, path, built, depth = rows.bits, rows.paths[0], rows.paths[1], 0
@@ -63,7 +63,7 @@ def _count_conjunction(rows: Rows, members: Ints, cell: int, cells: int) -> int:
     return int(np.int64(found))
 
 
-@inner
+@inlined
 def _count_by_bits(rows: Rows, members: Ints, out: Ints) -> None:
     """Reads state 0 as "any state", counts those conjunctions, and subtracts to get state 0 back.
 
@@ -96,7 +96,7 @@ def _count_by_bits(rows: Rows, members: Ints, out: Ints) -> None:
         out[cell] += table[cell]
 
 
-@inner
+@inlined
 def _count_by_rows(rows: Rows, members: Ints, cells: int, out: Ints) -> None:
     beyond = np.uint32(cells)
     for first in range(rows.first, rows.last, CHUNK):
@@ -128,7 +128,7 @@ def _count(rows: Rows, members: Ints, out: Ints) -> int:
     return cells
 
 
-@kernel
+@scratch_kernel
 def count_families(rows: Rows, members: Ints, starts: Ints, out: Ints) -> None:
     """Adds the table over members[starts[f] : starts[f + 1]] for each family f, end to end in `out`."""
     filled = 0
@@ -169,7 +169,7 @@ def _mix(word: int) -> int:
     return int(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1)))
 
 
-@inner
+@inlined
 def _set_score(scorer: Scorer, length: int, key: int) -> int:
     """BIC of the joint table over scorer.members[:length], up to a constant."""
     slot = key & (len(scorer.set_cache) - 1)
@@ -195,8 +195,10 @@ def _family_score(scorer: Scorer, candidates: Candidates, child: int, mask: int,
     if -(cells - cells / scorer.rows.sizes[child]) * scorer.cell_penalty < to_beat:  # even a perfect fit would lose
         return _IMPOSSIBLE
     scorer.members[length] = child
-    parents = _set_score(scorer, length, key) if length else scorer.n_log_n[-1] - scorer.cell_penalty
-    return _set_score(scorer, length + 1, key ^ scorer.hashes[child]) - parents
+    score = 0 if length else scorer.n_log_n[-1] - scorer.cell_penalty
+    for with_child in range(length == 0, 2):  # the family's, less the parents'
+        score = _set_score(scorer, length + with_child, key ^ scorer.hashes[child] * with_child) - score
+    return score
 
 
 @inner
@@ -227,7 +229,7 @@ def _choose(scorer: Scorer, candidates: Candidates, child: int, allowed: int) ->
 ORDER, POSITION, ALLOWED, CHOSEN, SCORE = range(5)
 
 
-@inner
+@inlined
 def _allow(scorer: Scorer, candidates: Candidates, state: Ints, child: int, allowed: int) -> bool:
     """Whether the child's parents changed."""
     before = state[CHOSEN, child]
@@ -244,7 +246,7 @@ def _move(scorer: Scorer, candidates: Candidates, state: Ints, variable: int, pl
         state[ORDER, position] = state[ORDER, position + step]
         state[POSITION, state[ORDER, position]] = position
     state[ORDER, place], state[POSITION, variable] = variable, place
-    allowed = 0
+    allowed = int(np.int64(0))  # a literal would compile the callees twice
     for link in range(candidates.link_starts[variable], candidates.link_starts[variable + 1]):
         other, its_bit, my_bit = candidates.links[link, 0], candidates.links[link, 1], candidates.links[link, 2]
         earlier = state[POSITION, other] < place
@@ -264,7 +266,7 @@ def _unsettle(candidates: Candidates, state: Ints, variable: int, unsettled: Boo
         unsettled[other] |= (state[CHOSEN, variable] & its_bit | state[CHOSEN, other] & my_bit) != 0
 
 
-@inner
+@inlined
 def _best_place(scorer: Scorer, candidates: Candidates, state: Ints, variable: int, link_at: Ints) -> int:
     """Slides a variable along the order. The score changes only as it passes a variable that it is linked to."""
     here, total = state[POSITION, variable], len(link_at)
@@ -285,7 +287,7 @@ def _best_place(scorer: Scorer, candidates: Candidates, state: Ints, variable: i
     return int(best)
 
 
-@inner
+@inlined
 def _reverse(
     scorer: Scorer, candidates: Candidates, state: Ints, child: int, parent: int, unsettled: Bools, marks: Ints
 ) -> None:
@@ -306,7 +308,7 @@ def _reverse(
             _move(scorer, candidates, state, state[ORDER, position], state[POSITION, parent], unsettled)
 
 
-@inner
+@inlined
 def _kick(scorer: Scorer, candidates: Candidates, state: Ints, random: int, unsettled: Bools, marks: Ints) -> None:
     """Reverses a few edges along a random walk. Reversing a covered edge loses nothing, and may open a way up."""
     variable = random % len(marks)
@@ -325,27 +327,43 @@ def _kick(scorer: Scorer, candidates: Candidates, state: Ints, random: int, unse
         variable = child if random >> 40 & 1 else parent
 
 
-@kernel
-def search_orders(scorer: Scorer, candidates: Candidates, state: Ints, kicks: int, seed: int) -> None:
-    """Climbs from `state` by moving one variable at a time; then kicks, climbs, and keeps what is no worse."""
-    total = state.shape[1]
-    best, marks, unsettled = np.empty_like(state), np.zeros(total, np.int64), np.ones(total, np.bool_)
+@inlined
+def _climb(scorer: Scorer, candidates: Candidates, state: Ints, variable: int, unsettled: Bools, marks: Ints) -> None:
+    """Moves one unsettled variable after another to its best place."""
+    calm = 0
+    while calm < len(marks):
+        variable, calm = variable + 1 if variable + 1 < len(marks) else 0, calm + 1
+        if unsettled[variable]:
+            place = _best_place(scorer, candidates, state, variable, marks)
+            if place != state[POSITION, variable]:
+                _move(scorer, candidates, state, variable, place, unsettled)
+                calm = 0
+            unsettled[variable] = False
+
+
+@scratch_kernel
+def search_orders(
+    scorer: Scorer,
+    candidates: Candidates,
+    states: Ints,
+    unsettled: Bools,
+    marks: Ints,
+    kicks: int,
+    patience: int,
+    seed: int,
+) -> None:
+    """Climbs from states[0]; then kicks, climbs, and keeps what is no worse, until `patience` kicks gain nothing.
+
+    states[1] is scratch, `unsettled` starts true and `marks` zero.
+    """
+    state, best, total, fruitless = states[0], states[1], len(marks), 0
     for variable in range(total):
         _move(scorer, candidates, state, variable, state[POSITION, variable], unsettled)
-        _allow(scorer, candidates, state, variable, state[ALLOWED, variable])
     for kick in range(kicks + 1):
         random = _mix(seed + kick)
         if kick:
             _kick(scorer, candidates, state, random, unsettled, marks)
-        variable, calm = (random >> 20) % total, 0
-        while calm < total:
-            variable, calm = variable + 1 if variable + 1 < total else 0, calm + 1
-            if unsettled[variable]:
-                place = _best_place(scorer, candidates, state, variable, marks)
-                if place != state[POSITION, variable]:
-                    _move(scorer, candidates, state, variable, place, unsettled)
-                    calm = 0
-                unsettled[variable] = False
+        _climb(scorer, candidates, state, (random >> 20) % total, unsettled, marks)
         gain = 0
         for variable in range(total):
             gain += state[SCORE, variable] - best[SCORE, variable]
@@ -353,3 +371,6 @@ def search_orders(scorer: Scorer, candidates: Candidates, state: Ints, kicks: in
         for part in range(len(state)):
             for variable in range(total):
                 target[part, variable] = source[part, variable]
+        fruitless = 0 if gain > 0 or not kick else fruitless + 1
+        if fruitless == patience:
+            return

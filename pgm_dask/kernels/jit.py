@@ -8,16 +8,21 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compiles on first call, releases the GIL, and keeps the machine code on disk for later processes.
 
     The cache notices changes to the kernel's own file only, so a kernel and its callees share a file. A kernel pickles
     by value and loses its cache on the way, so tasks call plain functions that call kernels.
     """
     try:
-        return cast(F, numba.njit(function, nogil=True, error_model="numpy", cache=True))
+        return cast(F, numba.njit(function, nogil=True, error_model="numpy", cache=True, **options))
     except RuntimeError:  # no writable folder for the cache, as in a read-only install
-        return cast(F, numba.njit(function, nogil=True, error_model="numpy"))
+        return cast(F, numba.njit(function, nogil=True, error_model="numpy", **options))
+
+
+def scratch_kernel(function: F) -> F:
+    """A kernel that is handed its scratch arrays, and so needs no reference counts."""
+    return kernel(function, _nrt=False)
 
 
 def inner(function: F) -> F:
@@ -28,3 +33,8 @@ def inner(function: F) -> F:
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(function, error_model="numpy", **options))
+
+
+def inlined(function: F) -> F:
+    """A step that is pasted into its caller: numba optimises all of a function's callees anew at each level of calls."""
+    return cast(F, numba.njit(function, inline="always"))

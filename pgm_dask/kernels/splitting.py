@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.kernels.jit import inner, kernel
+from pgm_dask.kernels.jit import inlined, inner, kernel
 
 
 @inner
@@ -23,7 +23,7 @@ def _gain(left: Ints, total: Ints) -> float:
     return gain - _n_log_n(on_left) - _n_log_n(rows - on_left) + _n_log_n(rows)
 
 
-@inner
+@inlined
 def _sort_labels(table: Ints, weights: Ints, total: Ints, order: Ints, scores: Floats, direction: Floats) -> None:
     """Along the first principal axis of the labels' distributions; for two states the best split is a cut of it."""
     rows, heaviest = 0, order[0]

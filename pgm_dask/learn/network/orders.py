@@ -16,6 +16,7 @@ from pgm_dask.stats.contingency import countable
 from pgm_dask.trees.cpds import MAX_TABLE_CELLS
 
 MAX_CANDIDATES = 63  # a mask is one word
+_PATIENCE = 256  # kicks in a row that gain nothing
 _UNIT = 2**16  # scores are in units of 1 / _UNIT nats
 
 
@@ -50,9 +51,10 @@ class OrderSearch:
         """The graph, its order and its score in nats. `order` must put required parents before their children."""
         required = self._knowledge.required
         listed = [[*dict.fromkeys([*r, *c])][:MAX_CANDIDATES] for r, c in zip(required, candidates, strict=True)]
-        state = np.zeros((5, len(listed)), np.int64)
+        states, marks = np.zeros((2, 5, len(listed)), np.int64), np.zeros(len(listed), np.int64)
+        state, seed = states[0], int(self._rng.integers(2**62))
         state[ORDER], state[POSITION] = order, np.argsort(order)
-        search_orders(self._scorer, self._pack(listed), state, kicks, int(self._rng.integers(2**62)))
+        search_orders(self._scorer, self._pack(listed), states, marks == 0, marks, kicks, _PATIENCE, seed)
         parents = [
             tuple(sorted(parent for bit, parent in enumerate(row) if mask >> bit & 1))
             for row, mask in zip(listed, state[CHOSEN].tolist(), strict=True)
