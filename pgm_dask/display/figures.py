@@ -12,10 +12,9 @@ from pgm_dask.core.events import Event, LineEvent
 from pgm_dask.core.variables import Labelled
 from pgm_dask.display import colours
 from pgm_dask.display.bars import Bins, label_names, label_shares, shown_labels
-from pgm_dask.display.layout import FONT_SIZE, Picture
+from pgm_dask.display.picture import FONT_SIZE, POINTS_PER_INCH, Picture
 from pgm_dask.display.words import label, percent
 
-_POINTS_PER_INCH = 72
 _LARGEST_INCHES = 40
 _NARROWER = 0.86  # matplotlib's own font is wider than the one that boxes are sized for
 _MOST_BINS = 60
@@ -31,14 +30,14 @@ def new_axes(width: float, height: float) -> Axes:
 
 def draw_picture(picture: Picture, ax: Axes | None) -> Axes:
     if ax is None:
-        inches = np.array([picture.width, picture.height]) / _POINTS_PER_INCH
+        inches = np.array([picture.width, picture.height]) / POINTS_PER_INCH
         ax = new_axes(*inches * min(0.85, _LARGEST_INCHES / inches.max()) + [0.1, 0.35 if picture.caption else 0.1])
     ax.set(xlim=(0, picture.width), ylim=(picture.height, 0), aspect="equal", xticks=[], yticks=[], frame_on=False)
     ax.set_xlabel(picture.caption, color=colours.MUTED, size=9)
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.draw_without_rendering()  # settles the size of the axes, which text and lines must follow
-    scale = ax.bbox.width / figure.dpi * _POINTS_PER_INCH / picture.width
+    scale = ax.bbox.width / figure.dpi * POINTS_PER_INCH / picture.width
     for link, route in picture.links:
         uncertain = link.direction == "uncertain"
         colour, width = colours.UNCERTAIN if uncertain else colours.MUTED, link.thickness * scale

@@ -9,9 +9,9 @@ from markupsafe import Markup
 
 from pgm_dask.core.arrays import Floats
 from pgm_dask.core.events import Event, LineEvent
-from pgm_dask.display import colours, layout, words
+from pgm_dask.display import colours, words
 from pgm_dask.display.bars import label_names, label_shares, shown_labels
-from pgm_dask.display.layout import Picture
+from pgm_dask.display.picture import FONT_SIZE, LINE_HEIGHT, Picture
 
 _MOST_LABELS = 15
 
@@ -29,7 +29,9 @@ _TEMPLATES.filters["points"] = lambda points: " ".join(f"{x:.1f},{y:.1f}" for x,
 
 
 def svg(picture: Picture) -> Markup:
-    return Markup(_TEMPLATES.get_template("picture.svg").render(picture=picture, layout=layout))
+    return Markup(
+        _TEMPLATES.get_template("picture.svg").render(picture=picture, font_size=FONT_SIZE, line_height=LINE_HEIGHT)
+    )
 
 
 def model_html(heading: str, picture: Picture | None) -> str:

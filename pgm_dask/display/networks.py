@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import networkx as nx
 
-from pgm_dask.display.layout import Box, Link, Picture, lay_out
+from pgm_dask.display.layout import lay_out
+from pgm_dask.display.picture import Box, Link, Picture
 from pgm_dask.display.words import label
 from pgm_dask.trees.network import Network
 
@@ -69,7 +70,7 @@ def _picture(
         lines = (label(names[v], _LONGEST_NAME),)
         return Box(v, lines, label(names[v]), "target" if v == target else "near" if v in near else "plain")
 
-    return lay_out([box(v) for v in variables], [link(a, b) for a, b in kept.edges], caption.strip())
+    return lay_out([box(v) for v in variables], [link(a, b) for a, b in kept.edges], caption)
 
 
 def _strongest(pairs: nx.Graph, most: int) -> nx.Graph:

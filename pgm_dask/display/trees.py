@@ -9,7 +9,8 @@ from pgm_dask.core.arrays import Floats
 from pgm_dask.core.events import whole
 from pgm_dask.core.schema import Schema
 from pgm_dask.core.variables import Labelled, Variable
-from pgm_dask.display.layout import Box, Link, Picture, lay_out
+from pgm_dask.display.layout import lay_out
+from pgm_dask.display.picture import Box, Link, Picture
 from pgm_dask.display.words import counted, figure, label, percent
 from pgm_dask.stats import summaries
 from pgm_dask.trees.joint_tree import JointTree

@@ -27,7 +27,7 @@ from pgm_dask.trees.joint_tree import JointTree
 from pgm_dask.trees.rules import leaf_places
 
 if TYPE_CHECKING:
-    from pgm_dask.display.layout import Picture
+    from pgm_dask.display.picture import Picture
 
 
 @stored("joint_probability_tree")

@@ -11,7 +11,7 @@ from pgm_dask.inference.mixture import MixtureInference
 from pgm_dask.models.joint import JointModel
 
 if TYPE_CHECKING:
-    from pgm_dask.display.layout import Picture
+    from pgm_dask.display.picture import Picture
 
 
 @stored("mixture")

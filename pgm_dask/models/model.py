@@ -12,7 +12,7 @@ from pgm_dask.display.words import counted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pgm_dask.display.layout import Picture
+    from pgm_dask.display.picture import Picture
 
 _MOST_SHOWN_UNASKED = 150  # variables; a larger picture is slow to lay out and too small to read
 

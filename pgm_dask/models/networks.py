@@ -18,7 +18,7 @@ from pgm_dask.trees.network import Network
 if TYPE_CHECKING:
     import networkx as nx
 
-    from pgm_dask.display.layout import Picture
+    from pgm_dask.display.picture import Picture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
