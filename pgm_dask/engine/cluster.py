@@ -14,7 +14,7 @@ from distributed import Client, Future
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.engine.health import LOST, Health, explained
 from pgm_dask.engine.progress import Report, progress_bar
-from pgm_dask.engine.runner import MOST_TASK_BYTES, Runner
+from pgm_dask.engine.runner import Runner
 from pgm_dask.engine.tasks import Task, graph_of, wake_up
 
 _POLL_SECONDS = 0.5
@@ -36,14 +36,13 @@ class ClusterRunner(Runner):
 
     @cached_property
     def task_bytes(self) -> int:
-        return min([MOST_TASK_BYTES, *(limit // 4 for limit in self._health.memory_limits)])
+        return min([super().task_bytes, *(limit // 4 for limit in self._health.memory_limits)])
 
-    def compute(self, tasks: Sequence[Task | Delayed], label: str) -> list[Any]:
-        return self._round(self._health, tasks, label, gather=True)
-
-    def keep(self, tasks: Sequence[Task], label: str) -> list[Task]:
-        futures = self._round(self._health, tasks, label, gather=False)
-        return [Task(future.key, future) for future in futures]
+    def keep_and_compute(
+        self, kept: Sequence[Task], computed: Sequence[Task | Delayed], label: str
+    ) -> tuple[list[Task], list[Any]]:
+        futures, results = self._round(self._health, kept, computed, label)
+        return [Task(future.key, future) for future in futures], results
 
     def close(self) -> None:
         for future in list(self._held):  # a traceback may hold on to them for long
@@ -57,23 +56,23 @@ class ClusterRunner(Runner):
             self._client.sync(health.check_scheduler)
             self._client.sync(health.check)
         if not health.workers:
-            self._round(health, [wake_up()], "Waiting for a worker", gather=True)
+            self._round(health, [], [wake_up()], "Waiting for a worker")
         return health
 
-    def _round(self, health: Health, tasks: Sequence[Task | Delayed], label: str, *, gather: bool) -> list[Any]:
+    def _round(
+        self, health: Health, kept: Sequence[Task], computed: Sequence[Task | Delayed], label: str
+    ) -> tuple[list[Future[Any]], list[Any]]:
+        tasks = [*kept, *computed]
         graph = graph_of(tasks)
         with explained(self._client), progress_bar(label, self.progress) as report:
             # Large only if the data is a frame in the driver's memory, which must be in the graph to outlive a worker.
             with _CONFIG_LOCK, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
                 futures = self._client.get(graph, [task.key for task in tasks], sync=False)
             self._held.update(futures)
-            work = self._gathered(futures) if gather else self._finished(futures)
-            return list(self._client.sync(self._watched, work, health, list(graph), report))
+            work = self._results(futures[: len(kept)], futures[len(kept) :])
+            return futures[: len(kept)], self._client.sync(self._watched, work, health, list(graph), report)
 
-    async def _gathered(self, futures: list[Future[Any]]) -> list[Any]:
-        return list(await self._client.gather(futures, asynchronous=True))
-
-    async def _finished(self, futures: list[Future[Any]]) -> list[Future[Any]]:
+    async def _results(self, kept: list[Future[Any]], computed: list[Future[Any]]) -> list[Any]:
         """Unlike Dask's `wait`, it stops at the first failure."""
 
         async def finished(future: Future[Any]) -> None:
@@ -81,8 +80,8 @@ class ClusterRunner(Runner):
             if future.status != "finished":
                 await future
 
-        await asyncio.gather(*map(finished, futures))
-        return futures
+        results, *_ = await asyncio.gather(self._client.gather(computed, asynchronous=True), *map(finished, kept))
+        return list(results)
 
     async def _watched(
         self, work: Coroutine[Any, Any, list[Any]], health: Health, keys: list[Any], report: Report

@@ -1,7 +1,7 @@
-"""The second pass over the data: from tiles of stored values to blocks of codes."""
+"""From tiles, held by the survey or read again, to blocks of codes."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import attrgetter
@@ -14,6 +14,7 @@ from pgm_dask.core.block import Block
 from pgm_dask.core.errors import DataError, DataWarning
 from pgm_dask.core.schema import Schema
 from pgm_dask.core.variables import Labelled, Variable
+from pgm_dask.engine.compact import CompactTile
 from pgm_dask.engine.packing import PackedBlock, packed
 from pgm_dask.engine.reading import Stripe
 from pgm_dask.engine.runner import Runner
@@ -21,7 +22,7 @@ from pgm_dask.engine.table import Table, fits_a_task
 from pgm_dask.engine.tasks import READ
 from pgm_dask.kernels.coding import translate
 from pgm_dask.stats.binning import Binning
-from pgm_dask.stats.coding import Column, keyed, locate, occurrences
+from pgm_dask.stats.coding import keyed, locate, occurrences
 
 # A block is at most this large, so that workers can move and spill it; and no smaller than this merely to share work.
 _BLOCK_BYTES, _FEWEST_ROWS = 2**26, 2**16
@@ -63,28 +64,34 @@ def code_table(
             parts = tiles if len(cuts) == 2 else [runner.task("cut", _cut, tile, first, last) for tile in tiles]
             blocks.append(runner.task("block", _as_block, parts, stripe.start + first, pack))
             bounds.append(stripe.start + last)
-    *blocks, total = runner.keep([*blocks, runner.reduce("tally", _add_tallies, tallies)], "Coding rows")
-    (counted,) = runner.compute([total], "Coding rows")
+    blocks, (counted,) = runner.keep_and_compute(blocks, [runner.reduce("tally", _add_tallies, tallies)], "Coding rows")
     variables = tuple(_with_counts(variable, counted[index]) for index, variable in enumerate(schema))
     return Table(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds))
 
 
-def _code_tile(tile: pa.Table, coder: _Coder) -> _CodedTile:
+def _code_tile(tile: pa.Table | CompactTile, coder: _Coder) -> _CodedTile:
     variables = sorted(coder.schema.indices[name] for name in tile.column_names if name in coder.schema.indices)
-    codes = np.empty((len(variables), len(tile)), np.uint8)
+    codes = np.empty((len(variables), tile.num_rows), np.uint8)
     fine, tallies = {}, {}
     for out, index in zip(codes, variables, strict=True):
         variable, binning = coder.schema[index], coder.binnings[index]
         if coder.keep_cells and not binning.is_identity:
-            fine[index] = np.empty(len(tile), np.uint16 if variable.size < 2**16 else np.uint32)
-        tallies[index] = _code_column(tile[variable.name], variable, binning, out, fine.get(index))
+            fine[index] = np.empty(tile.num_rows, np.uint16 if variable.size < 2**16 else np.uint32)
+        chunks = tile.keyed(variable.name) if isinstance(tile, CompactTile) else keyed(tile[variable.name])
+        tallies[index] = _code_column(chunks, variable, binning, out, fine.get(index))
     return _CodedTile(variables, Block(0, codes, fine), tallies)
 
 
-def _code_column(column: Column, variable: Variable, binning: Binning, codes: Codes, cells: Ints | None) -> Ints:
+def _code_column(
+    chunks: Iterable[tuple[pa.Array, Ints | None]],
+    variable: Variable,
+    binning: Binning,
+    codes: Codes,
+    cells: Ints | None,
+) -> Ints:
     tally = np.zeros(variable.size + 3, np.int64)
     start = 0
-    for values, keys in keyed(column):
+    for values, keys in chunks:
         found = locate(variable, values)
         keys, cell_of_key = (found.cells, np.arange(variable.size + 1)) if keys is None else (keys, found.cells)
         keys.flags.writeable = False  # as Arrow's are: one compiled signature

@@ -59,6 +59,16 @@ class Runner:
 
     def compute(self, tasks: Sequence[Task | Delayed], label: str) -> list[Any]:
         """One round: the results of the tasks, on the driver."""
+        return self.keep_and_compute([], tasks, label)[1]
+
+    def keep(self, tasks: Sequence[Task], label: str) -> list[Task]:
+        """One round whose results stay where they are, for as long as the returned tasks are held."""
+        return self.keep_and_compute(tasks, [], label)[0]
+
+    def keep_and_compute(
+        self, kept: Sequence[Task], computed: Sequence[Task | Delayed], label: str
+    ) -> tuple[list[Task], list[Any]]:
+        tasks = [*kept, *computed]
         with progress_bar(label, self.progress) as report:
 
             def finished(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
@@ -66,11 +76,8 @@ class Runner:
                 report(done / (done + sum(len(state[stage]) for stage in ("ready", "waiting", "running"))))
 
             callbacks = [Callback(posttask=finished)._callback]
-            return list(threaded.get(graph_of(tasks), [task.key for task in tasks], callbacks=callbacks))
-
-    def keep(self, tasks: Sequence[Task], label: str) -> list[Task]:
-        """One round whose results stay where they are, for as long as the returned tasks are held."""
-        return [self.share(result) for result in self.compute(tasks, label)]
+            results = list(threaded.get(graph_of(tasks), [task.key for task in tasks], callbacks=callbacks))
+        return [self.share(result) for result in results[: len(kept)]], results[len(kept) :]
 
     def close(self) -> None:
         """Frees what the job holds."""

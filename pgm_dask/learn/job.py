@@ -29,6 +29,7 @@ class Job:
         self.seed = settings.whole_number("seed", options.get("seed", 0), 0)
         self.plans = plan_columns(source, options)
         self._source = source
+        self._held: list[Stripe] | None = None  # by the workers, from the survey until the coding
         self._named = {name for name, plan in self.plans.items() if plan.kind or plan.null_is_state}
         self._named |= set(self.plans) if options.get("columns") is not None else set()
 
@@ -64,7 +65,8 @@ class Job:
         if plans and not stripes:
             raise DataError(f"{self._source.name} has no rows. Check the path and any filters.")
         if plans:
-            outcomes |= survey_columns(self.runner, stripes, plans, stream(self.seed, "grids"))
+            surveyed, self._held = survey_columns(self.runner, stripes, plans, stream(self.seed, "grids"))
+            outcomes |= surveyed
         self._refuse_named(outcomes)
         left_out = {name: why for name, why in outcomes.items() if isinstance(why, str)}
         reasons = "; ".join(f"{name!r} ({why})" for name, why in left_out.items())
@@ -78,8 +80,9 @@ class Job:
         return Schema(by_name, tuple(variables), sum(stripe.rows for stripe in stripes), dict(sorted(left_out.items())))
 
     def code(self, binnings: Sequence[Binning], keep_cells: bool = False) -> Table:
-        stripes = self._stripes(self.schema.columns)
-        return code_table(self.runner, stripes, self.schema, tuple(binnings), keep_cells)
+        schema = self.schema
+        stripes, self._held = self._held or self._stripes(schema.columns), None
+        return code_table(self.runner, stripes, schema, tuple(binnings), keep_cells)
 
     def _stripes(self, columns: Sequence[str]) -> list[Stripe]:
         return self._source.stripes(

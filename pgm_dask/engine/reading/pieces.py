@@ -14,7 +14,8 @@ from pgm_dask.engine.reading import schemas
 from pgm_dask.engine.reading.footers import open_parquet
 from pgm_dask.engine.reading.listing import File
 
-_BATCH_ROWS = 32_768  # chunks smaller than this cost more to handle than to join
+_BATCH_ROWS = 32_768
+_FEWEST_CHUNK_ROWS = 200_000  # smaller chunks cost more to handle than to join
 _BUFFER_BYTES = 1 << 20
 
 
@@ -47,7 +48,7 @@ def read_pieces(pieces: Sequence[Piece], schema: pa.Schema, *, encoded: bool) ->
 
 def _join(tables: Sequence[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
-    if table.num_columns and table.num_rows < _BATCH_ROWS * (table.column(0).num_chunks - 1) // 2:
+    if table.num_columns and table.num_rows < _FEWEST_CHUNK_ROWS * (table.column(0).num_chunks - 1):
         return table.unify_dictionaries().combine_chunks()
     return table
 

@@ -24,7 +24,7 @@ class Stripe:
 
     start: int
     rows: int
-    tiles: list[Delayed]
+    tiles: list[Any]  # a source's Delayed, or a Task once the workers hold the tile
 
 
 class Source(ABC):
