@@ -1,11 +1,12 @@
 """The `pgm-dask` command. Each command imports what it needs when it runs, so that `--help` needs no pandas.
 
 Commands:   learning, asking (query, show, report, export), datasets (Parquet to Parquet), pipelines
-In:         options, conditions (the grammar of --given)
-Out:        terminal, summaries
+In:         options, files, conditions (the grammar of --given)
+Out:        terminal, posteriors, summaries
 """
 
 import io
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -58,6 +59,8 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label need not fit the locale
+    # A scheduler's way to stop a job then tidies up as Ctrl-C does.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
         try:
@@ -65,3 +68,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except PgmError as error:
             tell(f"Error: {error}")
             sys.exit(MISTAKE)
+        finally:
+            signal.signal(signal.SIGTERM, earlier)

@@ -1,13 +1,13 @@
 """The commands that need a model and no data."""
 
-from json import dumps
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import pgm_dask
 from pgm_dask.cli import options
-from pgm_dask.core.errors import QueryError
+from pgm_dask.cli.files import load_for, require_writable
+from pgm_dask.cli.terminal import say_json
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
@@ -31,15 +31,22 @@ def query(
     loaded = load_for("query", "posterior", model, storage)
     posterior = loaded.posterior(variable, conditions.evidence(loaded._schema, given or []), method=method, seed=seed)
     facts = posteriors.facts(loaded.variables[variable], posterior, given or [])
-    print(dumps(facts, default=str, indent=2)) if json else posteriors.show(facts)
+    (say_json if json else posteriors.show)(facts)
 
 
 def show(model: options.ModelPath, json: Json = False, storage: options.Storage = None) -> None:
-    """Print a model's variables, edges or leaves, and settings."""
+    """Print what a model learned, and how.
+
+    That is its variables, its edges or leaves, the edges that were deleted and why, the columns that were left out,
+    and the settings, both given and chosen from the data.
+    """
     from pgm_dask.cli import summaries
 
     loaded = pgm_dask.load(model, options.storage(storage))
-    print(dumps(summaries.facts(loaded), default=str, indent=2)) if json else summaries.show(loaded)
+    if json:
+        say_json(summaries.facts(loaded))
+    else:
+        summaries.show(loaded)
 
 
 def report(
@@ -48,12 +55,14 @@ def report(
     target: Annotated[str | None, Option(metavar="VARIABLE", help="Show what this variable goes with.")] = None,
     storage: options.Storage = None,
 ) -> None:
-    """Write what a model learned as one HTML page that opens offline."""
-    from pgm_dask.report import write_report
+    """Write what a model learned as one HTML page that opens offline.
 
-    options.require_own_file(output, [model])
+    \b
+      pgm-dask report people.pgm -o report.html --target diabetes
+    """
+    require_writable(output, [model], storage)
     storage_options = options.storage(storage)
-    write_report(pgm_dask.load(model, storage_options), output, target=target, storage_options=storage_options)
+    pgm_dask.write_report(pgm_dask.load(model, storage_options), output, target=target, storage_options=storage_options)
 
 
 def export(
@@ -66,18 +75,5 @@ def export(
     The network goes to .bif, .xmlbif or .net, and its graph alone to .graphml or .dot. Names that the format cannot
     hold are changed, and listed in FILE.names.json.
     """
+    require_writable(output, [model], storage)
     load_for("export", "export", model, storage).export(output, options.storage(storage))
-
-
-def load_for(command: str, method: str, path: str, storage: str | None) -> Any:
-    """The model, if it is of a kind that has the method."""
-    from pgm_dask.cli.summaries import kind_of
-
-    model = pgm_dask.load(path, options.storage(storage))
-    if not hasattr(model, method):
-        needed = {"export": "one Bayesian network", "assign": "one tree, from jpt or clusters"}
-        raise QueryError(
-            f"The model is a {kind_of(model)}, and {command} needs {needed.get(method, 'a bn, jpt or clusters model')}. "
-            "Learn one with pgm-dask learn."
-        )
-    return model

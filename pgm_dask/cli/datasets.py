@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from pgm_dask.cli import options
-from pgm_dask.cli.asking import load_for
-from pgm_dask.cli.terminal import counted, say
+from pgm_dask.cli.files import load_for
+from pgm_dask.cli.terminal import say
 from pgm_dask.core.files import without_credentials
 
 if TYPE_CHECKING:
@@ -59,7 +59,11 @@ def predict(
     storage: options.Storage = None,
     progress: options.Progress = None,
 ) -> None:
-    """Copy a dataset, adding predicted_<target> from each row's other columns."""
+    """Copy a dataset, adding predicted_<target> to each row.
+
+    \b
+      pgm-dask predict people.pgm patients.parquet -o predicted --target diabetes --probabilities
+    """
     from pgm_dask.engine.reading import open_source
     from pgm_dask.pipeline.answering import predictions
 
@@ -82,7 +86,10 @@ def impute(
     storage: options.Storage = None,
     progress: options.Progress = None,
 ) -> None:
-    """Copy a dataset, filling its nulls from the rest of each row."""
+    """Copy a dataset, filling its nulls from the rest of each row.
+
+    A null becomes the likeliest label, or the mean of a number. Other values stay as they are.
+    """
     from pgm_dask.pipeline.answering import imputations
 
     answers = imputations(load_for("impute", "impute", model, storage), method, seed)
@@ -99,7 +106,10 @@ def assign(
     storage: options.Storage = None,
     progress: options.Progress = None,
 ) -> None:
-    """Copy a dataset, adding each row's leaf: its cluster, as `show` numbers them."""
+    """Copy a dataset, adding each row's leaf, or cluster.
+
+    Leaves have the numbers that pgm-dask show gives them.
+    """
     from pgm_dask.pipeline.answering import leaves
 
     answers = leaves(load_for("assign", "assign", model, storage), prefix)
@@ -118,7 +128,11 @@ def sample(
     storage: options.Storage = None,
     progress: options.Progress = None,
 ) -> None:
-    """Draw new rows, with the training data's columns and types."""
+    """Draw new rows, with the training data's columns and types.
+
+    \b
+      pgm-dask sample people.pgm -n 1000000 -o synthetic --given 'age>=40'
+    """
     from pgm_dask.cli.conditions import evidence
     from pgm_dask.engine.connecting import connected
     from pgm_dask.engine.writing import write_parquet
@@ -149,4 +163,4 @@ def _write(
 
 
 def _done(rows: int, output: str) -> None:
-    say(f"{without_credentials(output)}: {counted(rows, 'row')}")
+    say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {without_credentials(output)}")

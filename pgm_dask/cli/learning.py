@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 from pgm_dask.cli import options
+from pgm_dask.cli.files import require_writable
 from pgm_dask.cli.options import assignments, items, names, number
 from pgm_dask.cli.terminal import say
 from pgm_dask.core.errors import SettingsError
@@ -64,11 +65,11 @@ def learn(
     from pgm_dask.learn.catalogue import learner
 
     chosen, storage_options = _learner_options(kind, context.params), options.storage(storage)
-    options.require_own_file(output, data)
+    require_writable(output, data, storage)
     with connected(workers, scheduler) as client:
         model = learner(kind)(data, client=client, storage_options=storage_options, **chosen)
         model.save(output, storage_options)
-    say(f"{without_credentials(output)}: {headline(model)}")
+    say(f"Wrote {without_credentials(output)}. {headline(model)}")
 
 
 def _learner_options(kind: str, parameters: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -12,7 +11,7 @@ from typer import Argument, Option
 from pgm_dask.core.errors import SettingsError
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, as a path or URL.")]
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Parquet or CSV files, folders, patterns or URLs.")]
+Data = Annotated[list[str], Argument(metavar="DATA", help="Parquet or CSV files, folders, patterns or URLs.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Start N worker processes on loopback. Default: threads.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, as tls://head:8786.")]
 Storage = Annotated[
@@ -76,11 +75,3 @@ def number(text: str) -> int | float | str:
         with suppress(ValueError):
             return kind(text)
     return text
-
-
-def require_own_file(output: str, inputs: Iterable[str]) -> None:
-    """Before the work, which may be long."""
-    if os.path.isdir(output):
-        raise SettingsError(f"-o names the folder {output}. Name a file.")
-    if os.path.realpath(output) in map(os.path.realpath, inputs):
-        raise SettingsError(f"-o names {output}, which is this command's input. Name another file.")

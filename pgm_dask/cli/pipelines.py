@@ -15,12 +15,15 @@ DECLINED = 3  # exit status
 
 File = Annotated[Path, Argument(metavar="PIPELINE.toml", help="Paths in it are relative to it.")]
 
+Parameters = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fills ${NAME} in the file. Repeat for more.")
+]
+
 
 def run(
     file: File,
-    parameters: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fills ${NAME} in the file. Repeat for more.")
-    ] = None,
+    parameters: Parameters = None,
+    force: Annotated[bool, Option("--force", help="Learn even from unchanged input; publish even if worse.")] = False,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     storage: options.Storage = None,
@@ -32,14 +35,14 @@ def run(
     \b
       pgm-dask run nightly.toml --set since=2024-01-01
     """
-    from pgm_dask.pipeline.file import Cluster, read_pipeline
+    from pgm_dask.pipeline.file import read_pipeline
     from pgm_dask.pipeline.running import run_pipeline
 
     pipeline = read_pipeline(file, dict(map(_parameter, parameters or [])))
     pipeline = replace(pipeline, storage_options=pipeline.storage_options | (options.storage(storage) or {}))
     if workers is not None or scheduler is not None:
-        pipeline = replace(pipeline, cluster=Cluster(workers, scheduler))
-    outcome = run_pipeline(pipeline, _log)
+        pipeline = replace(pipeline, cluster={"workers": workers, "scheduler": scheduler})
+    outcome = run_pipeline(pipeline, _log, force=force)
     say(outcome.sentence)
     if outcome.declined:
         raise Exit(DECLINED)
@@ -50,12 +53,20 @@ def rollback(
     run: Annotated[
         str | None, Argument(metavar="[RUN]", help="A run's folder or number. Default: the one published before.")
     ] = None,
+    parameters: Parameters = None,
 ) -> None:
-    """Publish the model of an earlier run again."""
-    from pgm_dask.pipeline.file import publish_path
+    """Publish the model of an earlier run again.
+
+    It stays published until the input or the settings change.
+
+    \b
+      pgm-dask rollback nightly.toml
+      pgm-dask rollback nightly.toml 12
+    """
+    from pgm_dask.pipeline.file import publish_folder
     from pgm_dask.pipeline.store import open_store
 
-    with open_store(publish_path(file), _log) as store:
+    with open_store(publish_folder(file, dict(map(_parameter, parameters or []))), _log) as store:
         say(f"Rolled back: current.pgm is the model of run {store.roll_back(run).name}.")
 
 

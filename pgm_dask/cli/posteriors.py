@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from pgm_dask.cli.terminal import counted, say, short, table
+from pgm_dask.cli.terminal import say, short, table
 from pgm_dask.core.variables import Labelled, Variable
 from pgm_dask.core.words import words_for
+from pgm_dask.display.words import counted
 from pgm_dask.stats.distribution import Distribution
 
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

@@ -1,5 +1,6 @@
 """Plain text out. Whatever a name or label holds, it is shown and never obeyed."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,11 @@ _WIDEST_PADDED = 40  # one long label must not push every row off the screen
 def say(line: str = "") -> None:
     """A result."""
     print(printable(line))
+
+
+def say_json(facts: dict[str, Any]) -> None:
+    """In ASCII, so that it fits any locale and holds nothing that a terminal would obey. Times become text."""
+    print(json.dumps(facts, default=str, indent=2))
 
 
 def tell(line: str) -> None:
@@ -33,7 +39,3 @@ def table(rows: Iterable[Sequence[str]], align: str) -> None:
 
 def short(value: Any, digits: int = 6) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"

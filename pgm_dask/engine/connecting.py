@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def connected(workers: int | None, scheduler: str | None) -> Iterator["Client | None"]:
+def connected(workers: int | None = None, scheduler: str | None = None) -> Iterator["Client | None"]:
     """A client of new worker processes on loopback, or of a running scheduler; with neither, None, for threads."""
     if workers is None and scheduler is None:
         yield None
@@ -43,12 +43,7 @@ def _join(address: str) -> "Client":
 
     try:
         return Client(address)
-    except (
-        OSError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:  # a bad address or TLS set-up is one of the last three
+    except (OSError, RuntimeError, TypeError, ValueError) as error:  # the last three: a bad address or TLS set-up
         raise ClusterError(
             f"Cannot reach the scheduler at {without_credentials(address)} ({error}). Check the address, that the "
             "scheduler runs, and for tls:// the certificates in Dask's configuration."

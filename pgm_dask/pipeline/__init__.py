@@ -2,8 +2,9 @@
 
 file        the pipeline file, checked
 running     the steps of a run, in order
-evaluation  the held-out rows, and the verdict on a new model
+evaluation  the held-out rows, and the comparison with the published model
 changes     edges gained and lost, and columns that drifted
-store       the published model and the folder of each run
+store       the published model, and the folder and record of each run
+outputs     the scores and the report of the published model
 answering   a dataset with a model's answers added, which the command line shares
 """

@@ -1,7 +1,8 @@
 """A copy of a dataset with a model's answers added."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ class Answers:
         frames, remarks = [rows], Remarks()
         for step in self.steps:
             result, own = step.job.run(rows)
-            remarks |= own  # each step reads the same values, so their counts do not add up
+            remarks = _either(remarks, own)
             if step.name is None:
                 frames[0] = result
             elif isinstance(result, pd.Series):
@@ -62,6 +63,12 @@ class Answers:
         )
         sum(remarks, Remarks()).warn()
         return rows
+
+
+def _either(first: Remarks, second: Remarks) -> Remarks:
+    """Steps read the same values, so their counts do not add up."""
+    most = {name: own | vars(second)[name] for name, own in vars(first).items() if isinstance(own, Counter)}
+    return replace(first + second, **most)
 
 
 def measure_of(model: Predictor) -> str:

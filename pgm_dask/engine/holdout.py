@@ -1,0 +1,121 @@
+"""Held-out rows that stay held out when a table grows, slides, or is rewritten in another order.
+
+A row's draw is a hash of its values. Copies of a row each get their own draw, or a table with few distinct rows would
+lose some of them altogether. Published runs rely on the draws, so a change to the hash needs a new record version.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pgm_dask.core.arrays import Bools, Ints
+from pgm_dask.core.axis import Axis, family
+from pgm_dask.core.draws import within
+from pgm_dask.engine.reading import FileRecord, Source, Stripe, graphs
+from pgm_dask.engine.reading.source import Compute
+from pgm_dask.engine.runner import Runner
+
+Hashes = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A smaller share holds out a subset of what a larger one does."""
+
+    share: float
+    columns: list[str]  # that are hashed
+    is_key: bool  # if so, rows that agree in them go together
+
+    def mask(self, table: pa.Table, part: int) -> Bools:
+        hashes = np.zeros(table.num_rows, np.uint64)
+        for name in self.columns:
+            hashes = _mixed(hashes ^ _hashes(table[name].combine_chunks()))
+        if not self.is_key:
+            copies = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
+            hashes ^= _mixed(np.where(copies > 0, copies + np.uint64(part << 32), copies))
+        return np.asarray(_mixed(hashes) < self.share * 2.0**64)
+
+
+def count_rows(runner: Runner, source: Source) -> int:
+    stripes = source.stripes(
+        source.schema.names[:1], threads=runner.threads, compute=lambda tasks: runner.compute(tasks, "Counting rows")
+    )
+    return sum(stripe.rows for stripe in stripes)
+
+
+def split(
+    runner: Runner, source: Source, columns: Sequence[str], holdouts: Sequence[Holdout]
+) -> tuple[Source, list[pd.DataFrame]]:
+    """The rows that no hold-out takes; and, on the driver, these columns of the rows that each takes."""
+    needed = list(dict.fromkeys([*columns, *(name for holdout in holdouts for name in holdout.columns)]))
+    shared = runner.share((list(columns), list(holdouts)))
+    tables = graphs.tables(source.frame(needed))
+    tasks = [runner.task("hold-out", _take, table, part, shared) for part, table in enumerate(tables)]
+    counts, taken, rows = zip(*runner.compute(tasks, "Holding rows out"), strict=True)
+    positions = np.concatenate([start + own for start, own in zip(np.cumsum([0, *counts[:-1]]), taken, strict=True)])
+    return _Without(source, positions), [graphs.wrap(pa.concat_tables(parts)) for parts in zip(*rows, strict=True)]
+
+
+def _take(table: pa.Table, part: int, wanted: tuple[list[str], list[Holdout]]) -> tuple[int, Ints, list[pa.Table]]:
+    columns, holdouts = wanted
+    masks = [holdout.mask(table, part) for holdout in holdouts]
+    return table.num_rows, np.flatnonzero(np.any(masks, axis=0)), [table.select(columns).filter(m) for m in masks]
+
+
+def _hashes(values: pa.Array) -> Hashes:
+    """Equal for equal values, whatever their width, unit or encoding. 0 for a null."""
+    if values.null_count == len(values):
+        return np.zeros(len(values), np.uint64)
+    if pa.types.is_dictionary(values.type):
+        distinct = np.append(_hashes(values.dictionary), np.uint64(0))
+        return np.asarray(distinct[values.indices.cast(pa.int64()).fill_null(-1).to_numpy()])
+    if family(values.type) in ("text", "bytes"):
+        encoded = values.cast(pa.large_binary()).dictionary_encode()
+        words = pd.util.hash_array(encoded.dictionary.to_numpy(zero_copy_only=False), categorize=False)
+        return np.asarray(np.append(words, np.uint64(0))[encoded.indices.fill_null(-1).to_numpy()])
+    numbers = values.cast(pa.int8()) if pa.types.is_boolean(values.type) else values
+    positions = Axis(numbers.type).positions(numbers).astype(np.float64) + 0.0  # -0.0 becomes 0.0
+    return np.where(np.isnan(positions), np.uint64(0), _mixed(positions.view(np.uint64)))
+
+
+def _mixed(bits: Hashes) -> Hashes:
+    """pandas scrambles integers one to one. It maps 0 to 0, hence the inversion."""
+    return np.asarray(pd.util.hash_array(~bits))
+
+
+class _Without(Source):
+    """A source less the rows at some sorted positions, for a learner."""
+
+    def __init__(self, source: Source, positions: Ints) -> None:
+        self.name, self.schema, self.pandas_types = source.name, source.schema, source.pandas_types
+        self._source, self._positions = source, positions
+
+    def stripes(self, columns: Sequence[str], *, threads: int, compute: Compute) -> list[Stripe]:
+        stripes, start = [], 0
+        for stripe in self._source.stripes(columns, threads=threads, compute=compute):
+            dropped = within(self._positions, stripe.start, stripe.rows)
+            if rows := stripe.rows - len(dropped):
+                tiles = [graphs.task("read-kept", graphs.Sealed(_drop, dropped), tile) for tile in stripe.tiles]
+                stripes.append(Stripe(start, rows, tiles))
+                start += rows
+        return stripes
+
+    def frame(self, columns: Sequence[str] | None = None) -> dd.DataFrame:
+        raise TypeError("Learners read stripes; only the whole source has a frame.")
+
+    def files(self) -> list[FileRecord]:
+        return self._source.files()
+
+    def check_unchanged(self) -> None:
+        self._source.check_unchanged()
+
+
+def _drop(tile: pa.Table, positions: Ints) -> pa.Table:
+    kept = np.ones(tile.num_rows, bool)
+    kept[positions] = False
+    return tile.filter(kept)

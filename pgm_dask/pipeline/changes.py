@@ -1,0 +1,80 @@
+"""What differs between the published model and a new one. It needs no data: models keep each column's counts."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pgm_dask.core.axis import family
+from pgm_dask.core.events import whole
+from pgm_dask.core.variables import Labelled, Variable
+from pgm_dask.models.mixture import Mixture
+from pgm_dask.models.model import Model
+from pgm_dask.models.networks import NetworkModel
+from pgm_dask.stats.distribution import Distribution
+
+_LEAST_DRIFT = 0.03  # in probability, beyond sampling noise
+_KOLMOGOROV = 1.36  # the 95% point of that distribution
+_QUANTILES = np.linspace(0.025, 0.975, 20)  # of either model, at which the two are compared
+
+
+def changes(old: Model | None, new: Model) -> dict[str, Any]:
+    """With no earlier model, everything is gained."""
+    before, after = old.variables if old else {}, new.variables
+    drifts = [_drift(before[name], after[name]) for name in after if name in before]
+    return {
+        "edges_gained": sorted(_edges(new) - _edges(old)),
+        "edges_lost": sorted(_edges(old) - _edges(new)),
+        "columns_gained": sorted(after.keys() - before.keys()),
+        "columns_lost": sorted(before.keys() - after.keys()),
+        "drifted": sorted(filter(None, drifts), key=lambda drift: -drift["distance"]),
+    }
+
+
+def _edges(model: Model | None) -> set[tuple[str, str]]:
+    if isinstance(model, Mixture):
+        return set().union(*map(_edges, model.members))
+    return set(model.graph.edges) if isinstance(model, NetworkModel) else set()
+
+
+def _drift(old: Variable, new: Variable) -> dict[str, Any] | None:
+    """The `distance` is a difference in probability: of being null, of a set of labels, or of a range."""
+    if family(old.dtype) != family(new.dtype) or (old.kind == "categorical") != (new.kind == "categorical"):
+        return {"column": new.name, "in": "kind", "distance": 1.0}
+    found = {"nulls": _between_shares(*(_null_counts(variable) for variable in (old, new)))}
+    if new.kind == "categorical":
+        found["values"] = _between_shares(_label_counts(old), _label_counts(new))
+    else:
+        found["values"] = _between_cdfs(old, new)
+    drifts = [(distance, what) for what, (distance, noise) in found.items() if distance > noise + _LEAST_DRIFT]
+    return {"column": new.name, "in": max(drifts)[1], "distance": max(drifts)[0]} if drifts else None
+
+
+def _null_counts(variable: Variable) -> dict[Any, int]:
+    rows = int(variable.counts.sum()) + variable.nulls
+    return {"null": rows - _observed(variable), "observed": _observed(variable)}
+
+
+def _observed(variable: Variable) -> int:
+    return int(variable.counts[: variable.size - variable.null_is_state].sum())
+
+
+def _label_counts(variable: Variable) -> dict[Any, int]:
+    assert isinstance(variable, Labelled)
+    return dict(zip(variable.labels.to_pylist(), variable.counts.tolist(), strict=False))  # a null state comes last
+
+
+def _between_shares(old: dict[Any, int], new: dict[Any, int]) -> tuple[float, float]:
+    """Total variation, and what it would be if every share were two standard errors off."""
+    counts = np.array([(old.get(label, 0), new.get(label, 0)) for label in old | new])
+    rows, pooled = counts.sum(axis=0), counts.sum(axis=1) / counts.sum()
+    errors = np.sqrt(pooled * (1 - pooled) * (1 / rows).sum())
+    return float(np.abs(np.diff(counts / rows)).sum() / 2), float(errors.sum())
+
+
+def _between_cdfs(old: Variable, new: Variable) -> tuple[float, float]:
+    """The Kolmogorov-Smirnov distance, and what noise alone seldom passes."""
+    both = [Distribution(whole(variable), variable.marginal(smooth=False)) for variable in (old, new)]
+    points = {one.quantile(float(share)) for one in both for share in _QUANTILES}
+    distance = max(abs(both[0].cdf(point) - both[1].cdf(point)) for point in points)
+    return distance, _KOLMOGOROV * math.sqrt(1 / _observed(old) + 1 / _observed(new))

@@ -1,0 +1,58 @@
+"""The scores and the report. They follow the published model, and are written only when missing or out of date."""
+
+from collections.abc import Callable
+from typing import Any
+
+import fsspec
+
+import pgm_dask
+from pgm_dask.core.files import without_credentials
+from pgm_dask.engine.reading import open_source
+from pgm_dask.engine.reading.listing import explained
+from pgm_dask.pipeline.answering import scores
+from pgm_dask.pipeline.file import Pipeline, Table
+from pgm_dask.pipeline.store import Run, Store, fingerprint
+
+
+def write_scores(pipeline: Pipeline, store: Store, run: Run, client: Callable[[], Any]) -> str | None:
+    """Returns what was done, if anything."""
+    if (table := pipeline.score) is None:
+        return None
+    source = open_source(table["path"], storage_options=pipeline.storage_options, filters=table["filters"])
+    stamp = fingerprint(run.record["model_sha256"], table, [vars(file) for file in source.files()])
+    if store.recall("scores") == stamp and _exists(table, pipeline):
+        return None
+    answers = scores(pgm_dask.load(store.model), table["surprise"], table["prefix"])
+    store.remember("scores", "")  # a kill may leave either the old output or the new
+    rows = answers.write(source, table["output"], client(), pipeline.storage_options, None)
+    store.remember("scores", stamp)
+    return f"Scored {rows:,} rows into {without_credentials(table['output'])}"
+
+
+def write_report(pipeline: Pipeline, store: Store, run: Run) -> str | None:
+    """Returns what was done, if anything."""
+    if (table := pipeline.report) is None:
+        return None
+    stamp, fit = fingerprint(run.name, table), run.record["held_out"]
+    if store.recall("report") == stamp and _exists(table, pipeline):
+        return None
+    evaluation = {"Run": run.name, "Held-out rows": fit["rows"]}
+    if fit["likelihood"] is not None:
+        evaluation[f"Held-out {fit['measure'].replace('_', '-')}, nats a row"] = fit["likelihood"]
+    store.remember("report", "")
+    pgm_dask.write_report(
+        pgm_dask.load(store.model),
+        table["output"],
+        target=table.get("target"),
+        evaluation=evaluation,
+        storage_options=pipeline.storage_options,
+    )
+    store.remember("report", stamp)
+    return f"Wrote the report {without_credentials(table['output'])}"
+
+
+def _exists(table: Table, pipeline: Pipeline) -> bool:
+    with explained("reach", table["output"]):
+        filesystem, path = fsspec.url_to_fs(table["output"], **pipeline.storage_options)
+        filesystem.invalidate_cache()
+        return bool(filesystem.exists(path))

@@ -1,0 +1,171 @@
+"""The steps of a run, in order: hold out, learn, evaluate, compare, publish, score, report."""
+
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import pgm_dask
+from pgm_dask.core import settings
+from pgm_dask.core.errors import PgmError
+from pgm_dask.display.words import counted
+from pgm_dask.engine.connecting import connected
+from pgm_dask.engine.reading import Source, open_source
+from pgm_dask.engine.runner import open_runner
+from pgm_dask.learn.catalogue import learner
+from pgm_dask.pipeline import evaluation, outputs
+from pgm_dask.pipeline.changes import changes
+from pgm_dask.pipeline.file import Pipeline
+from pgm_dask.pipeline.store import Log, Run, Store, digest, fingerprint, open_store
+
+_LIBRARIES = ("dask", "numba", "numpy", "pandas", "pyarrow")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sentence: str
+    declined: bool
+
+
+def run_pipeline(pipeline: Pipeline, log: Log, *, force: bool) -> Outcome:
+    """With `force`, it learns from unchanged input too, and publishes whatever the comparison says."""
+    with open_store(pipeline.publish, log) as store, ExitStack() as stack:
+        client = cache(lambda: stack.enter_context(connected(**pipeline.cluster)))  # started only if there is work
+        return _Steps(pipeline, store, client, log, force).run()
+
+
+@dataclass
+class _Steps:
+    pipeline: Pipeline
+    store: Store
+    client: Callable[[], Any]
+    log: Log
+    force: bool
+    timings: dict[str, float] = field(default_factory=dict)  # seconds
+
+    def run(self) -> Outcome:
+        source, facts = self._read()
+        earlier = None if self.force else self._same_as(facts["fingerprint"])
+        run = earlier or self._new_run(source, facts)
+        if run.record["status"] == "accepted":  # it is current, though a kill may have kept it from saying so
+            run.note(status="published")
+        current = self.store.current()
+        assert current is not None
+        self._write_outputs(current)
+        if not earlier:
+            run.note(timings=self.timings)
+        return Outcome(_sentence(run, current, is_new=not earlier), run.record["status"] == "declined")
+
+    def _read(self) -> tuple[Source, dict[str, Any]]:
+        pipeline, filters = self.pipeline, self.pipeline.input["filters"]
+        with self._timed("read"):
+            source = open_source(pipeline.input["path"], storage_options=pipeline.storage_options, filters=filters)
+        if pipeline.report and "target" in pipeline.report:
+            settings.names("target under [report]", pipeline.report["target"], source.schema.names)
+        margin = pipeline.evaluate["margin"]
+        evaluate = pipeline.evaluate | {"margin": str(margin) if margin == float("inf") else margin}  # JSON has no inf
+        chosen = {"model": {"kind": pipeline.kind} | pipeline.options, "evaluate": evaluate}
+        inputs = {"path": source.name, "filters": filters, "files": [vars(file) for file in source.files()]}
+        return source, {"fingerprint": fingerprint(inputs, chosen), "settings": chosen, "inputs": inputs}
+
+    def _same_as(self, wanted: str) -> Run | None:
+        """The current or the latest finished run, if it had this input and these settings. So a rollback lasts."""
+        if (current := self.store.current()) is None:
+            return None
+        latest = next((run for run in self.store.runs() if run.record["status"] in ("published", "declined")), current)
+        return next((run for run in (current, latest) if run.record["fingerprint"] == wanted), None)
+
+    def _new_run(self, source: Source, facts: dict[str, Any]) -> Run:
+        previous = self.store.current()
+        versions = {"pgm-dask": pgm_dask.__version__, "python": platform.python_version()}
+        versions |= {name: version(name) for name in _LIBRARIES}
+        run = self.store.start(previous=previous and previous.name, versions=versions, **facts)
+        self.log(f"Run {run.name} reads {counted(len(source.files()), 'file')} of {source.name}")
+        try:
+            self._learn_and_judge(run, source, previous)
+        except BaseException as error:
+            # Only our own messages are known to be free of credentials.
+            reason = str(error) if isinstance(error, PgmError) else type(error).__name__
+            with suppress(OSError):
+                run.model.unlink(missing_ok=True)  # which frees a full disk for the record
+                run.note(status="failed", reason=reason, timings=self.timings)
+            raise
+        if run.record["status"] == "accepted":
+            with self._timed("publish"):
+                self.store.publish(run)
+        return run
+
+    def _learn_and_judge(self, run: Run, source: Source, previous: Run | None) -> None:
+        pipeline, client = self.pipeline, self.client()
+        published = previous and pgm_dask.load(self.store.model)
+        with self._timed("hold_out"), open_runner(client, None) as runner:
+            split = evaluation.hold_out(runner, source, pipeline, previous)
+        self.log(f"Learning a {pipeline.kind} model, with {counted(len(split.held_out), 'row')} held out")
+        with self._timed("learn"):
+            model = learner(pipeline.kind)(split.training, client=client, **pipeline.options)
+            model.save(run.model)
+        self.log(f"Learned {model!r}")
+        with self._timed("evaluate"):
+            found = evaluation.evaluate(model, split) | {"comparison": None} | changes(published, model)
+            reason = None
+            if previous and published:
+                found["comparison"] = comparison = evaluation.compare(model, published, split.unseen_by_both)
+                reason = evaluation.objection(comparison, pipeline.evaluate["margin"], previous)
+            elif self.store.model.exists():
+                found["comparison"] = {"skipped": "current.pgm came from no run in this folder"}
+        for line in _findings(found):
+            self.log(line)
+        run.note(
+            status="declined" if reason and not self.force else "accepted",
+            reason=reason,
+            forced=self.force,
+            training_rows=model._schema.rows,
+            left_out=model.left_out,
+            model_sha256=digest(run.model.read_bytes()),
+            **found,
+            timings=self.timings,
+        )
+
+    def _write_outputs(self, current: Run) -> None:
+        with self._timed("score"):
+            if done := outputs.write_scores(self.pipeline, self.store, current, self.client):
+                self.log(done)
+        with self._timed("report"):
+            if done := outputs.write_report(self.pipeline, self.store, current):
+                self.log(done)
+
+    @contextmanager
+    def _timed(self, step: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.timings[step] = round(time.perf_counter() - start, 3)
+
+
+def _findings(found: dict[str, Any]) -> Iterator[str]:
+    fit, comparison = found["held_out"], found["comparison"]
+    if fit["likelihood"] is not None:
+        yield f"Held-out {fit['measure']}: {fit['likelihood']:.4f} nats a row"
+    if comparison is None:
+        return
+    if "skipped" in comparison:
+        yield f"Warning: not compared with the published model, as {comparison['skipped']}"
+    elif comparison["rows"]:
+        rows = counted(comparison["rows"], "row")
+        yield f"Against the published model: {comparison['gain']:+.4f} nats a row, on {rows}"
+    if comparison.get("left_out"):
+        yield "Not compared: " + "; ".join(f"{name!r} ({why})" for name, why in comparison["left_out"].items())
+    drifted = ", ".join(repr(drift["column"]) for drift in found["drifted"]) or "none"
+    yield f"Edges gained: {len(found['edges_gained'])}, lost: {len(found['edges_lost'])}. Drifted: {drifted}"
+
+
+def _sentence(run: Run, current: Run, *, is_new: bool) -> str:
+    if run.record["status"] == "declined":
+        opening = f"Declined run {run.name}" if is_new else f"Nothing has changed since run {run.name} was declined"
+        return f"{opening}: {run.record['reason']}. current.pgm stays the model of run {current.name}."
+    if is_new:
+        return f"Published run {run.name}."
+    return f"Nothing has changed since run {run.name}. current.pgm stays the model of run {current.name}."
