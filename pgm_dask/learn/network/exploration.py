@@ -1,7 +1,7 @@
 """The first half of refinement: a thorough search on a bounded sample, inside one task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from pgm_dask.stats.information import measure_block
 
 _PASSES = 3  # of searching, then widening the candidates
 _STRONGEST, _RESERVES = 4, 64  # by mutual information
+_ROUGH_ROWS = 2**13
 _STRUCTURAL_EM_STEPS = 8
 _PROMISING = 6  # additions to each family that are kept for trying on all rows
 
@@ -31,6 +32,10 @@ class Ground:
     candidates: Parents  # searched from the start, best first
     reserves: Parents  # each joins the candidates if adding it to a final family would gain
 
+    def widened(self, first: Sequence[Sequence[int]]) -> "Ground":
+        rows = [(*new, *known) for new, known in zip(first, self.candidates, strict=True)]
+        return replace(self, candidates=_both_ways(rows, self.knowledge))
+
 
 @dataclass(frozen=True)
 class Explored:
@@ -43,45 +48,51 @@ class Explored:
 def explore(block: Block, ground: Ground, start: Parents, order: list[int], kicks: int, seed: int) -> Explored:
     """`start` is a graph that `order` fits; it is the first model for drawing nulls. `kicks` is for each variable."""
     rng = np.random.default_rng(seed)
-    if not (block.codes.max(axis=1) == ground.sizes).any():
-        return _search(block.codes, ground, order, kicks, _PASSES, rng)
-    # Structural EM. Drawn values echo the edges that they were drawn from, so an edge must also hold in observed ones.
-    filled, parents, observed = block.codes.copy(), start, partial(measure_block, block, ground.sizes)
+    if (block.codes.max(axis=1) == ground.sizes).any():
+        return _structural_em(block, ground, start, order, kicks // 4, rng)
+    if block.rows >= 2 * _ROUGH_ROWS:  # kicks are many times cheaper on fewer rows, which show the strong edges
+        rough = _search(block.codes[:, :: block.rows // _ROUGH_ROWS].copy(), ground, order, kicks, _PASSES, rng)
+        ground, order, kicks = ground.widened(_blankets(rough.parents)), rough.order, kicks // 4
+    return _search(block.codes, ground, order, kicks, _PASSES, rng)
+
+
+def _structural_em(
+    block: Block, ground: Ground, parents: Parents, order: list[int], kicks: int, rng: np.random.Generator
+) -> Explored:
+    """Drawn values echo the edges that they were drawn from, so an edge must also hold in the observed ones."""
+    filled, observed = block.codes.copy(), partial(measure_block, block, ground.sizes)
     for step in range(_STRUCTURAL_EM_STEPS):
         families = Families.of([(*family, child) for child, family in enumerate(parents)], ground.sizes)
         for sweeps in (2, 2):
             counts = families.tables(count(Block(0, filled), families))
             nulls.advance(block, filled, table_cpds(parents, counts, True), int(rng.integers(2**62)), sweeps)
-        found = _search(filled, ground, order, kicks // 4, 1 + (step == 0), rng)
+        found = _search(filled, ground, order, kicks, 1 + (step == 0), rng)
         parents, order = prune(found.parents, ground.knowledge, observed), found.order
-        candidates = [
-            tuple({*family, *more[:1], *known})
-            for family, more, known in zip(parents, found.promising, ground.candidates, strict=True)
-        ]
-        ground = Ground(ground.sizes, ground.knowledge, _both_ways(candidates, ground.knowledge), ground.reserves)
+        ground = ground.widened([(*near, *more[:1]) for near, more in zip(parents, found.promising, strict=True)])
     return Explored(parents, order, found.score, found.promising)
 
 
 def _search(
     codes: Codes, ground: Ground, order: list[int], kicks: int, passes: int, rng: np.random.Generator
 ) -> Explored:
+    """Between passes the candidates widen. A pass that gains nothing is the last."""
     search = OrderSearch(codes, ground.sizes, ground.knowledge, rng)
-    measure, candidates = partial(measure_block, Block(0, codes), ground.sizes), ground.candidates
+    measure, score = partial(measure_block, Block(0, codes), ground.sizes), -np.inf
     additions: dict[tuple[int, tuple[int, ...]], EdgeGains] = {}  # by family, so that an unchanged one is counted once
     for _ in range(passes):
-        parents, order, score = search.run(candidates, order, kicks * len(order))
-        changed = [family for family in enumerate(parents) if family not in additions]
-        near = _two_steps_away(parents)
-        trials = [(child, family, sorted({*ground.reserves[child], *near[child]})) for child, family in changed]
-        additions |= zip(
-            changed, edge_gains(trials, ground.sizes, ground.knowledge, measure, len(codes[0])), strict=True
-        )
-        gains = [additions[family] for family in enumerate(parents)]
-        gaining = [
-            (*family, *found.gaining(), *known) for family, found, known in zip(parents, gains, candidates, strict=True)
+        before, (parents, order, score) = score, search.run(ground.candidates, order, kicks * len(order))
+        blankets, changed = _blankets(parents), [family for family in enumerate(parents) if family not in additions]
+        trials = [
+            (child, family, sorted(set(ground.reserves[child]).union(blankets[child], *(parents[p] for p in family))))
+            for child, family in changed
         ]
-        candidates = _both_ways(gaining, ground.knowledge)
-    return Explored(parents, order, score, [found.most_promising(_PROMISING) for found in gains])
+        found = edge_gains(trials, ground.sizes, ground.knowledge, measure, codes.shape[1])
+        additions |= zip(changed, found, strict=True)
+        gains = [additions[family] for family in enumerate(parents)]
+        if score <= before:
+            break
+        ground = ground.widened([(*near, *more.gaining()) for near, more in zip(blankets, gains, strict=True)])
+    return Explored(parents, order, score, [more.most_promising(_PROMISING) for more in gains])
 
 
 def starting_ground(sizes: Ints, knowledge: Knowledge, neighbours: Parents, strength: Floats) -> Ground:
@@ -100,11 +111,10 @@ def _both_ways(candidates: Sequence[Sequence[int]], knowledge: Knowledge) -> Par
     return [tuple(parent for parent in row if knowledge.allowed[child, parent]) for child, row in enumerate(rows)]
 
 
-def _two_steps_away(parents: Parents) -> list[set[int]]:
-    """A variable's co-parents and its parents' parents, which mutual information may not show."""
-    near: list[set[int]] = [set() for _ in parents]
-    for child, family in enumerate(parents):
+def _blankets(parents: Parents) -> Parents:
+    """Each variable's parents, then its co-parents. Turning an edge needs those, and mutual information may hide them."""
+    rows = [dict.fromkeys(family) for family in parents]
+    for family in parents:
         for parent in family:
-            near[parent].update(family)
-            near[child].update(parents[parent])
-    return near
+            rows[parent].update(dict.fromkeys(family))
+    return [tuple(row) for row in rows]

@@ -25,8 +25,12 @@ def advance(block: Block, filled: Codes, cpds: Sequence[CPD], seed: int, sweeps:
 
 
 def completed(block: Block, cpds: Sequence[CPD], seed: int) -> Block:
+    """A variable without edges keeps its nulls: draws would add only noise to what its observed values say."""
     filled = block.codes.copy()
     advance(block, filled, cpds, seed, COLD_SWEEPS)
+    parents = {parent for cpd in cpds for parent in cpd.parents}
+    alone = [variable for variable, cpd in enumerate(cpds) if not cpd.parents and variable not in parents]
+    filled[alone] = block.codes[alone]
     return Block(block.start, filled)
 
 

@@ -20,7 +20,7 @@ from pgm_dask.trees.network import DeletedEdge, Dependence
 
 SAMPLE_ROWS = 2**17  # what one task explores on
 _SEEDING_ROWS = 2**14  # enough for trees whose edges only start the search
-_RESAMPLE_KICKS = 1
+_RESAMPLE_KICKS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,9 @@ class Structure:
         """The dependency network's edges that the final graph lacks."""
         start, deleted = self.acyclic
         rescored = [
-            DeletedEdge(p, child, "did not improve the score") for child, family in enumerate(start) for p in family
+            DeletedEdge(p, child, "scored better the other way" if child in final[p] else "did not improve the score")
+            for child, family in enumerate(start)
+            for p in family
         ]
         return tuple(edge for edge in deleted + rescored if edge.parent not in final[edge.child])
 

@@ -117,9 +117,10 @@ def _held_out_scores(halves: tuple[Block, Block], maker: TreeMaker, order: Ints,
     for target in targets.tolist():
         tree = grow_on([train], maker.plan(target, order, float(_COSTS.min())))
         route(held.codes, *tree.routes, stops)
-        logs = np.log(tree.shrunk(_STRENGTHS)).astype(np.float32).reshape(len(_STRENGTHS), -1)
+        logs = np.log(tree.shrunk(_STRENGTHS), dtype=np.float32)
+        logs = np.pad(logs, [(0, 0), (0, 0), (0, 1)]).reshape(len(_STRENGTHS), -1)  # a null scores nothing
         for by_strength, stop_of_node in zip(scores, tree.stops(_COSTS), strict=True):
-            by_strength += logs.take(stop_of_node[stops] * maker.sizes[target] + held.codes[target], axis=1)
+            by_strength += logs.take(stop_of_node[stops] * (maker.sizes[target] + 1) + held.codes[target], axis=1)
     return scores
 
 
