@@ -13,7 +13,7 @@ import networkx as nx
 from pgm_dask.core.errors import DataWarning, ModelFileError, SettingsError
 from pgm_dask.core.files import Location, without_credentials, write_atomically
 from pgm_dask.export import formats, graphs
-from pgm_dask.export.names import identifier, quotable, renamed, xml_text
+from pgm_dask.export.names import dot_text, identifier, quotable, renamed, xml_text
 from pgm_dask.export.tables import nodes_of
 from pgm_dask.trees.network import Network
 
@@ -22,7 +22,7 @@ _NETWORKS = {  # the writer, and the rules for variables and for states
     ".net": (formats.net, identifier, quotable),
     ".xmlbif": (formats.xmlbif, xml_text, xml_text),
 }
-_GRAPHS = {".graphml": graphs.graphml, ".dot": graphs.dot}
+_GRAPHS = {".graphml": (graphs.graphml, xml_text), ".dot": (graphs.dot, dot_text)}
 
 Names = dict[str, dict[str, Any]]  # "variables": own name -> name in the file; "states": the same for each variable
 
@@ -33,8 +33,7 @@ def export(network: Network, graph: nx.DiGraph, path: Location, storage_options:
     if extension in _NETWORKS:
         lines, names = _whole(network, extension)
     elif extension in _GRAPHS:
-        variables = dict(zip(graph, renamed(list(graph), xml_text), strict=True))
-        lines, names = _GRAPHS[extension](nx.relabel_nodes(graph, variables)), {"variables": variables, "states": {}}
+        lines, names = _graph_alone(graph, extension)
     else:
         raise SettingsError(f"Cannot tell a format from {shown}. End it in one of {' '.join([*_NETWORKS, *_GRAPHS])}.")
     any_renamed = any(
@@ -53,6 +52,12 @@ def export(network: Network, graph: nx.DiGraph, path: Location, storage_options:
     if any_renamed:
         message = f"The {extension} format cannot hold some names. {shown}.names.json says what each became."
         warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def _graph_alone(graph: nx.DiGraph, extension: str) -> tuple[Iterable[str], Names]:
+    write, rule = _GRAPHS[extension]
+    variables = dict(zip(graph, renamed(list(graph), rule), strict=True))
+    return write(nx.relabel_nodes(graph, variables)), {"variables": variables, "states": {}}
 
 
 def _whole(network: Network, extension: str) -> tuple[Iterable[str], Names]:

@@ -18,7 +18,8 @@ def bif(nodes: Sequence[Node]) -> Iterator[str]:
         parents = [nodes[parent] for parent in node.parents]
         yield f"probability ( {_family(node, nodes, ', ')} ) {{"
         # Labelled rows, since readers disagree on the order of a flat table.
-        for states, row in zip(itertools.product(*(parent.states for parent in parents)), node.rows, strict=True):
+        rows = node.table.reshape(-1, len(node.states))
+        for states, row in zip(itertools.product(*(parent.states for parent in parents)), rows, strict=True):
             label = f"({', '.join(states)})" if parents else "table"
             yield f"  {label} {_numbers(row, ', ')};"
         yield "}"
@@ -30,8 +31,7 @@ def net(nodes: Sequence[Node]) -> Iterator[str]:
         states = " ".join(f'"{state}"' for state in node.states)
         yield f"node {node.name}\n{{\n  states = ( {states} );\n}}"
     for node in nodes:
-        table = node.rows.reshape([len(nodes[parent].states) for parent in node.parents] + [-1])
-        yield f"potential ( {_family(node, nodes, ' ')} )\n{{\n  data = {_nested(table)};\n}}"
+        yield f"potential ( {_family(node, nodes, ' ')} )\n{{\n  data = {_nested(node.table)};\n}}"
 
 
 def xmlbif(nodes: Sequence[Node]) -> Iterator[str]:
@@ -43,7 +43,7 @@ def xmlbif(nodes: Sequence[Node]) -> Iterator[str]:
     for node in nodes:
         yield f"<DEFINITION>\n  <FOR>{escape(node.name)}</FOR>"
         yield from (f"  <GIVEN>{escape(nodes[parent].name)}</GIVEN>" for parent in node.parents)
-        yield f"  <TABLE>{_numbers(node.rows.ravel(), ' ')}</TABLE>\n</DEFINITION>"
+        yield f"  <TABLE>{_numbers(node.table.ravel(), ' ')}</TABLE>\n</DEFINITION>"
     yield "</NETWORK>\n</BIF>"
 
 

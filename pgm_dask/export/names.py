@@ -32,6 +32,11 @@ def xml_text(name: str) -> str:
     return " ".join("".join(c if c.isprintable() or c.isspace() else "_" for c in name).split()) or "_"
 
 
+def dot_text(name: str) -> str:
+    """DOT has no way to write a backslash that every reader takes back as one."""
+    return xml_text(name.replace("\\", "_"))
+
+
 def renamed(names: Sequence[str], rule: Rule) -> list[str]:
     """Names that follow the rule and differ. Those that already follow it have the first pick."""
     key = str.lower if rule is identifier else str  # some readers of identifiers ignore case

@@ -12,29 +12,35 @@ from pgm_dask.stats.states import state_values
 from pgm_dask.trees.cpds import MAX_TABLE_CELLS, TableCPD
 from pgm_dask.trees.network import Network
 
+_NEVER = "never"
+
 
 @dataclass(frozen=True)
 class Node:
     name: str
     states: list[str]
     parents: tuple[int, ...]  # positions in the list of nodes
-    rows: Floats  # (combinations of the parents' states, the first parent slowest; states)
+    table: Floats  # (states of each parent..., states)
 
 
 def nodes_of(network: Network) -> list[Node]:
-    return [
-        Node(variable.name, list(map(text, state_values(variable, binning))), cpd.parents, _rows(network, index))
-        for index, (variable, binning, cpd) in enumerate(
-            zip(network.schema, network.binnings, network.cpds, strict=True)
-        )
-    ]
+    return [_node(network, index) for index in range(len(network.schema))]
 
 
-def _rows(network: Network, index: int) -> Floats:
-    cpd = network.cpds[index]
+def _node(network: Network, index: int) -> Node:
+    """Other programs refuse or drop a variable with one state, so it gets a second one that never occurs."""
+    variable, table = network.schema[index], _table(network, index)
+    states = list(map(text, state_values(variable, network.binnings[index])))
+    if len(states) == 1:
+        states, table = [*states, _NEVER], np.concatenate([table, np.zeros_like(table)], axis=-1)
+    table = np.broadcast_to(table, np.maximum(table.shape, 2))
+    return Node(variable.name, states, network.cpds[index].parents, table)
+
+
+def _table(network: Network, index: int) -> Floats:
+    if isinstance(cpd := network.cpds[index], TableCPD):
+        return cpd.probabilities
     shape = network.sizes[[*cpd.parents, index]].tolist()
-    if isinstance(cpd, TableCPD):
-        return cpd.probabilities.reshape(-1, shape[-1])
     if math.prod(shape) > MAX_TABLE_CELLS:
         raise SettingsError(
             f"The tree of {network.schema[index].name!r} reads {len(cpd.parents)} parents, so its table would pass the "
@@ -45,4 +51,4 @@ def _rows(network: Network, index: int) -> Floats:
     for leaf, allowed in cpd.leaves():
         masks = [allowed.get(parent, np.ones(network.sizes[parent], bool)) for parent in cpd.parents]
         table[np.ix_(*masks)] = cpd.probabilities[leaf]
-    return table.reshape(-1, shape[-1])
+    return table
