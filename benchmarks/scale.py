@@ -15,6 +15,7 @@ from benchmarks.peers.protocol import peak_memory, timed
 
 WORKER_LIMIT = "1.5GB"
 ABOUT_THE_SAME = 1.5
+SMALL_FILES = 5_000
 
 
 class Run(NamedTuple):
@@ -34,38 +35,52 @@ class Run(NamedTuple):
         return f"{self.leaves} leaves" if self.leaves else f"{len(self.edges)} edges"
 
 
-def on_threads(learner: str, data: Any) -> Run:
-    learn = getattr(pgm, learner)
-    learn(networks.load("alarm").parquet(10_000), progress=False)  # loads the kernels
-    seconds, model = timed(learn, data, progress=False)
+def warm_up(learner: str) -> None:
+    """Loads the kernels."""
+    getattr(pgm, learner)(networks.load("alarm").parquet(10_000), progress=False)
+
+
+def measured(learner: str, data: Path) -> Run:
+    seconds, model = timed(getattr(pgm, learner), data, progress=False)
     edges, leaves = (list(model.graph.edges), 0) if learner == "learn_bn" else ([], len(model.leaves))
     return Run(seconds, peak_memory(), None, 0, edges, leaves)
 
 
-def on_workers(learner: str, data: Any) -> Run:
-    """On two small workers. The driver's memory includes the scheduler's."""
-    with harness.local_cluster(2, WORKER_LIMIT) as client:
-        before = client.run(peak_memory)
-        run = on_threads(learner, data)
-        after = client.run(peak_memory)
-        return run._replace(worker=max(after.values()), restarts=len(before.keys() - after.keys()))
+def on_threads(learner: str, data: Path) -> Run:
+    warm_up(learner)
+    return measured(learner, data)
+
+
+def forget_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def on_workers(client: Any, learner: str, data: Path) -> Run:
+    """The driver's memory includes the scheduler's."""
+    forget_peak()
+    before = client.run(forget_peak)
+    run = measured(learner, data)
+    after = client.run(peak_memory)
+    return run._replace(worker=max(after.values()), restarts=len(before.keys() - after.keys()))
 
 
 def long(folder: Path, options: Namespace) -> None:
     alarm, rows = networks.load("alarm"), 100_000_000 // options.shrink
-    tenth, whole = alarm.write(folder / "tenth", rows // 10), alarm.write(folder / "whole", rows)
-    for learner in "learn_bn", "learn_jpt":
-        small = isolated(on_workers, learner, tenth)
-        row(f"`{learner}`, {rows // 10:,} x 37", *small.cells(), small.size(), "")
-        large = isolated(on_workers, learner, whole)
-        growth = large.seconds / small.seconds
-        targets = (
-            verdict("≤ 12 times", growth <= 12),
-            verdict("driver under 1 GB", large.driver < 1e9),
-            verdict("workers within 1.5 GB", (large.worker or 0) <= 1.5e9 and not large.restarts),
-        )
-        note = f"{large.size()}; {growth:.1f} times the time"
-        row(f"`{learner}`, {rows:,} x 37", *large.cells(), note, "; ".join(targets))
+    tenth, whole = isolated(alarm.parquet, rows // 10), isolated(alarm.write, folder, rows)
+    with harness.local_cluster(2, WORKER_LIMIT) as client:
+        for learner in "learn_bn", "learn_jpt":
+            warm_up(learner)
+            small = on_workers(client, learner, tenth)
+            row(f"`{learner}`, {rows // 10:,} x 37", *small.cells(), small.size(), "")
+            large = on_workers(client, learner, whole)
+            growth = large.seconds / small.seconds
+            targets = (
+                verdict("≤ 12 times", growth <= 12),
+                verdict("driver under 1 GB", large.driver < 1e9),
+                verdict("workers within 1.5 GB", (large.worker or 0) <= 1.5e9 and not large.restarts),
+            )
+            note = f"{large.size()}; {growth:.1f} times the time"
+            row(f"`{learner}`, {rows:,} x 37", *large.cells(), note, "; ".join(targets))
 
 
 def wide(_: Path, options: Namespace) -> None:
@@ -80,29 +95,38 @@ def wide(_: Path, options: Namespace) -> None:
     row(f"`learn_bn`, {rows:,} x {columns:,}", *run.cells(), note, target)
 
 
+def write_layout(folder: Path, rows: int, count: int) -> Path:
+    """`count` files of one row group each."""
+    table = networks.load("alarm").dictionaries(rows)
+    folder.mkdir()
+    for number, (start, stop) in enumerate(pairwise(np.linspace(0, rows, count + 1, dtype=int))):
+        networks.write_text(table[start:stop], folder / f"part-{number:05}.parquet", row_group_size=rows)
+    return folder
+
+
 def files(folder: Path, options: Namespace) -> None:
     """The same rows stored three ways."""
-    table = networks.load("alarm").dictionaries(10_000_000 // options.shrink)
-    runs: list[Run] = []
-    for count in 10, 5_000 // options.shrink, 1:
-        (layout := folder / str(len(runs))).mkdir()
-        for number, (start, stop) in enumerate(pairwise(np.linspace(0, len(table), count + 1, dtype=int))):
-            networks.write_text(table[start:stop], layout / f"part-{number:05}.parquet", row_group_size=len(table))
-        runs.append(run := isolated(on_workers, "learn_bn", layout))
-        note = target = ""
-        if len(runs) > 1:
-            ratio, graph = run.seconds / runs[0].seconds, "same" if run.edges == runs[0].edges else "DIFFERENT"
-            note = f"{ratio:.2f} times the time, {graph} graph"
-            target = verdict(f"≤ {ABOUT_THE_SAME} times", ratio <= ABOUT_THE_SAME)
-        stored = f"{count:,} files" if count > 1 else "one row group"
-        row(f"`learn_bn`, {len(table):,} x 37 in {stored}", *run.cells(), note, target)
+    rows, runs = options.layout_rows // options.shrink, []
+    with harness.local_cluster(2, WORKER_LIMIT) as client:
+        warm_up("learn_bn")
+        for count in -(-rows // networks.CHUNK_ROWS), SMALL_FILES // options.shrink, 1:
+            layout = isolated(write_layout, folder / str(len(runs)), rows, count)
+            runs.append(run := on_workers(client, "learn_bn", layout))
+            note = target = ""
+            if len(runs) > 1:
+                ratio, graph = run.seconds / runs[0].seconds, "same" if run.edges == runs[0].edges else "DIFFERENT"
+                note = f"{ratio:.2f} times the time, {graph} graph"
+                target = verdict(f"≤ {ABOUT_THE_SAME} times", ratio <= ABOUT_THE_SAME)
+            stored = f"{count:,} files" if count > 1 else "one row group"
+            row(f"`learn_bn`, {rows:,} x 37 in {stored}", *run.cells(), note, target)
 
 
 JOBS = {"long": long, "wide": wide, "files": files}
 
 
 def main() -> None:
-    options = harness.parse(__doc__, JOBS, shrink=harness.SHRINK)
+    layout_rows = 10_000_000, "the rows that `files` stores in three ways"
+    options = harness.parse(__doc__, JOBS, shrink=harness.SHRINK, layout_rows=layout_rows)
     title = f"Scale, on two single-threaded workers of {WORKER_LIMIT} or on threads"
     harness.header(title, "job", "time", "driver's peak", "largest worker's peak", "notes", "target")
     for name in options.names:

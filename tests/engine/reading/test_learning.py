@@ -97,7 +97,7 @@ def test_the_files_of_other_writers_learn_or_have_nothing_to_learn(shared, learn
 
 
 def test_intervals_and_arrow_dtypes_come_back_as_they_went_in():
-    frame = pd.DataFrame({"band": pd.cut([1, 1, 5, None], [0, 2, 10])})
+    frame = pd.DataFrame({"band": pd.cut([1, 1, 5, np.nan], [0, 2, 10])})
     frame["price"] = pd.array(pa.array([1, 2, 3, 4], pa.int8()).cast(pa.decimal128(5, 2)), PRICE)
     model = pgm.learn_bn(frame)
     assert model.impute(frame)["band"].dtype == frame["band"].dtype

@@ -1,0 +1,43 @@
+"""Workers as Slurm jobs, with TLS. The scheduler runs in this process, on the network interface that you name.
+
+python cluster/slurm.py DATA MODEL --interface ib0 --queue normal --jobs 8
+
+It needs dask-jobqueue and cryptography. The nodes must see this Python environment, this folder and the data.
+"""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+
+from dask_jobqueue import SLURMCluster
+from distributed import Client
+
+import pgm_dask as pgm
+
+parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
+parser.add_argument("data")
+parser.add_argument("model")
+parser.add_argument("--interface", required=True, help="the private network that the nodes share")
+parser.add_argument("--queue")
+parser.add_argument("--account")
+parser.add_argument("--jobs", type=int, default=2)
+parser.add_argument("--cores", type=int, default=4, help="of each job")
+parser.add_argument("--memory", default="8GB", help="of each job")
+parser.add_argument("--walltime", default="01:00:00")
+options = parser.parse_args()
+
+cluster = SLURMCluster(
+    queue=options.queue,
+    account=options.account,
+    cores=options.cores,
+    processes=1,  # the kernels release the GIL, and threads share their blocks
+    memory=options.memory,
+    walltime=options.walltime,
+    interface=options.interface,
+    security=True,  # new certificates, which reach the jobs as private files in the shared folder
+    shared_temp_directory=".",
+    scheduler_options={"dashboard_address": "127.0.0.1:8787"},
+    worker_extra_args=["--dashboard-address", "127.0.0.1:0"],  # else plain HTTP on every interface
+)
+with cluster, Client(cluster) as client:
+    cluster.scale(jobs=options.jobs)
+    client.wait_for_workers(options.jobs)  # the rows are shared out among the workers that are there at the start
+    pgm.learn_bn(options.data, client=client).save(options.model)
