@@ -5,10 +5,12 @@ from typing import Any
 
 from pgm_dask.core.ranges import text
 
+_JOINERS = "\u200c\u200d"  # part of the spelling in Persian, in Indic scripts and in emoji
+
 
 def printable(words: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in words)
+    """On one line, and with nothing that a terminal would obey or a page would hide."""
+    return "".join(c if c.isprintable() or c in _JOINERS else c.encode("unicode_escape").decode() for c in words)
 
 
 def words_for(values: Sequence[Any]) -> list[str]:

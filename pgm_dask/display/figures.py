@@ -33,7 +33,7 @@ def draw_picture(picture: Picture, ax: Axes | None) -> Axes:
         inches = np.array([picture.width, picture.height]) / POINTS_PER_INCH
         ax = new_axes(*inches * min(0.85, _LARGEST_INCHES / inches.max()) + [0.1, 0.35 if picture.caption else 0.1])
     ax.set(xlim=(0, picture.width), ylim=(picture.height, 0), aspect="equal", xticks=[], yticks=[], frame_on=False)
-    ax.set_xlabel(picture.caption, color=colours.MUTED, size=9)
+    ax.set_xlabel(picture.caption, color=colours.MUTED, size=9, wrap=True)
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.draw_without_rendering()  # settles the size of the axes, which text and lines must follow

@@ -12,7 +12,9 @@ from pgm_dask.trees.network import Network
 Edge = tuple[int, int]
 
 _LONGEST_NAME = 28
-_MOST_NEIGHBOURS = 30
+_MOST_NEIGHBOURS = 20
+_ALWAYS_LEGIBLE = 45  # links
+_MOST_CROSS_LINKS = 60  # beyond a forest
 
 
 def network_picture(network: Network, reversible: Collection[Edge], target: int | None = None) -> Picture:
@@ -52,9 +54,9 @@ def _picture(
     names, information = [variable.name for variable in network.schema], network.dependence.information
     pairs = nx.Graph()
     pairs.add_weighted_edges_from((a, b, information[a, b]) for a, b in edges)
-    kept = _strongest(pairs, max(60, min(2 * len(variables), len(variables) + 150)))
+    kept = _strongest(pairs, max(_ALWAYS_LEGIBLE, min(2 * len(variables), len(variables) + _MOST_CROSS_LINKS)), target)
     if len(kept.edges) < len(pairs.edges):
-        caption += f"Of {len(pairs.edges):,} connections, the {len(kept.edges):,} that carry most are drawn."
+        caption += f"Of {len(pairs.edges):,} connections, {len(kept.edges):,} are drawn: the strongest, and enough to connect the rest."
     depths, directed = _depths(kept), set(edges)
     top = max((information[edge] for edge in edges), default=0) or 1
 
@@ -73,11 +75,13 @@ def _picture(
     return lay_out([box(v) for v in variables], [link(a, b) for a, b in kept.edges], caption)
 
 
-def _strongest(pairs: nx.Graph, most: int) -> nx.Graph:
-    """The strongest spanning forest, so that what is connected looks it, and then the strongest of the rest."""
+def _strongest(pairs: nx.Graph, most: int, target: int | None) -> nx.Graph:
+    """A spanning forest, so that what is connected looks it, then the target's links, then the strongest."""
     kept = nx.maximum_spanning_tree(pairs)
-    rest = sorted((-weight, a, b) for a, b, weight in pairs.edges(data="weight") if not kept.has_edge(a, b))
-    kept.add_edges_from((a, b) for _, a, b in rest[: max(most - len(kept.edges), 0)])
+    rest = sorted(
+        (target not in (a, b), -nats, a, b) for a, b, nats in pairs.edges(data="weight") if not kept.has_edge(a, b)
+    )
+    kept.add_edges_from((a, b) for *_, a, b in rest[: max(most - len(kept.edges), 0)])
     return kept
 
 

@@ -18,13 +18,14 @@ from pgm_dask.trees.rules import leaf_places
 
 _MOST_ENDS = 12
 _LONGEST_CONDITION = 36
+LONGEST_RULE = 300  # a set may hold thousands of labels
 
 
 def node_conditions(schema: Schema, tree: JointTree) -> list[str]:
     """What each node's rows have that its sibling's lack."""
     places, partition = leaf_places(schema, tree), tree.partition
     below_root = zip(partition.spans[1:, 0], partition.depth[1:], strict=True)
-    return ["all rows"] + [label(places[leaf].path[depth - 1]) for leaf, depth in below_root]
+    return ["all rows"] + [label(places[leaf].path[depth - 1], LONGEST_RULE) for leaf, depth in below_root]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Outcome:
     def of(cls, variable: Variable, tree: JointTree, index: int) -> "Outcome":
         pieces, totals = tree.pieces[index], tree.partition.totals
         if isinstance(variable, Labelled) and (variable.kind == "categorical" or len(variable.labels) <= 2):
-            held = np.flatnonzero(variable.counts)[::-1]  # of equals the last: True, 1, "Yes"
+            held = np.flatnonzero(variable.counts[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
             cell = held[np.argmin(variable.counts[held])]
             shares = totals(pieces.masses((np.arange(variable.size) == cell) * 1.0) * tree.rows) / totals(tree.rows)
             name = f"P({label(variable.name)} = {label(variable.values[cell])})"

@@ -1,20 +1,18 @@
 """Users' names and values, and figures, as short pieces of plain text."""
 
 import math
-import re
 from datetime import datetime
 from typing import Any
 
 import pandas as pd
 
 from pgm_dask.core.ranges import text
-
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")  # and what reverses text
+from pgm_dask.core.words import printable
 
 
 def label(value: Any, most: int | None = None) -> str:
     """A value with nothing invisible in it. Past `most` characters it loses its middle, as names often differ late."""
-    shown = _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], text(value))
+    shown = printable(text(value))
     shown = shown if shown.strip() else f'"{shown}"'
     if most is None or len(shown) <= most:
         return shown

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats
+from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.events import LineEvent, whole
 from pgm_dask.core.variables import Labelled, Variable
 from pgm_dask.display.bars import Bins, label_names, label_shares, shown_labels
@@ -21,6 +21,11 @@ _MOST_LEAF_LABELS = 9
 
 def packed(shares: Floats) -> Any:
     return np.rint(shares * SCALE).astype(int).tolist()
+
+
+def largest(weights: Floats, most: int) -> Ints:
+    """Their indices, in their own order."""
+    return np.sort(np.argsort(-weights, kind="stable")[:most])
 
 
 @dataclass(frozen=True)

@@ -26,4 +26,4 @@ def entropy(probabilities: Floats) -> Floats:
 def information(weights: Floats, conditionals: Floats) -> float:
     """The mutual information between a row of `conditionals`, drawn by weight, and a column."""
     weights = normalised(weights)
-    return max(float(entropy(weights @ conditionals) - weights @ entropy(conditionals)), 0.0)
+    return max(0.0, float(entropy(weights @ conditionals) - weights @ entropy(conditionals)))

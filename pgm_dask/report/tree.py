@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.core.arrays import Floats, normalised
-from pgm_dask.display.trees import Outcome, node_conditions
+from pgm_dask.display.trees import LONGEST_RULE, Outcome, node_conditions
 from pgm_dask.display.words import label
 from pgm_dask.models.joint_probability_tree import JointProbabilityTree
 from pgm_dask.report.charts import Chart
@@ -22,7 +22,7 @@ def tree_part(model: JointProbabilityTree, target: int | None, charts: list[Char
     schema, tree, partition = model._schema, model._tree, model._tree.partition
     divergences = np.column_stack([_divergences(*pair) for pair in zip(tree.pieces, model._marginals, strict=True)])
     explained = tree.weights @ divergences
-    rules = [[label(words) for _, words in place.box.values()] for place in leaf_places(schema, tree)]
+    rules = [[label(words, LONGEST_RULE) for _, words in place.box.values()] for place in leaf_places(schema, tree)]
     data: dict[str, Any] = {
         "nodes": {
             "conditions": node_conditions(schema, tree),

@@ -17,6 +17,7 @@ function plot(holder, traces, layout) {
     hoverlabel: { bgcolor: INK, bordercolor: INK, font: { color: "#fff" } },
     showlegend: false,
     dragmode: false,
+    minreducedheight: 16, // else a chart of two bars has no room for its axis
   };
   return Plotly.newPlot(holder, traces, { ...common, ...layout }, { displayModeBar: false, typesetMath: false });
 }
@@ -72,7 +73,7 @@ function bars({ labels, places, upright, unit }, series, height, tickformat) {
   const every = upright ? Math.ceil(labels.length / 10) : 1;
   const tickvals = at.filter((_, index) => index % every === 0);
   const ticks = places ? { title: { text: plain(unit) } } : { tickvals, ticktext: tickvals.map((i) => shortened(labels[i], 18)) };
-  const axis = { automargin: true, fixedrange: true, zeroline: false, gridcolor: "#edf0f4", ticklabelstandoff: 3 };
+  const axis = { automargin: true, fixedrange: true, zeroline: false, gridcolor: "#edf0f4", ticklabelstandoff: 3, ticklabeloverflow: "allow" };
   return chart(height, (holder) =>
     plot(holder, traces, {
       height,

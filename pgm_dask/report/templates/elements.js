@@ -4,7 +4,11 @@ const SCALE = 10000; // shares arrive as whole numbers
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en-US");
-const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.001 ? 2 : 1)}%`;
+
+function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return share > 0.9995 && share < 1 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+}
 
 function element(tag, attributes, ...children) {
   const made = document.createElement(tag);

@@ -32,7 +32,9 @@ panel.changed = (index) => {
     box.classList.toggle("dimmed", index !== null && !near.has(Number(box.dataset.variable)));
   }
   for (const link of graph.querySelectorAll(".link")) {
-    link.classList.toggle("dimmed", index !== null && ![link.dataset.tail, link.dataset.head].includes(`${index}`));
+    const touches = [link.dataset.tail, link.dataset.head].includes(`${index}`);
+    link.classList.toggle("chosen", touches);
+    link.classList.toggle("dimmed", index !== null && !touches);
   }
   if (index !== null) bringIntoView(index);
 };
@@ -47,7 +49,7 @@ function edgeTable(heading, edges, end) {
       element("td", { class: "number" }, `${edge.nats.toFixed(3)} nats`),
     ),
   );
-  return edges.length ? [element("h3", {}, heading), element("table", {}, rows)] : [];
+  return edges.length ? [element("h3", {}, heading), element("div", { class: "scroll edges" }, element("table", {}, rows))] : [];
 }
 
 function cpdTable({ heads, given, values, shares, rows, caption }) {
@@ -85,9 +87,11 @@ setZoom(Math.max(fitting(), LEGIBLE));
 canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
 if (data.target !== null) bringIntoView(data.target);
 
-for (const { variable, labels, outcomes, words, share, of } of data.effects ?? []) {
-  const trace = typeof outcomes[0] === "string" ? { type: "scatter", mode: "markers" } : {}; // a time has no zero
-  const frame = { labels, upright: data.variables[variable].kind !== "categorical" };
+const height = 40 + 18 * Math.max(5, ...(data.effects ?? []).map(({ labels }) => labels.length));
+for (const { variable, labels, outcomes, words, rows, share, of } of data.effects ?? []) {
+  const labelled = { text: words.map(plain), textposition: "auto", textangle: 0, cliponaxis: false };
+  const trace = typeof outcomes[0] === "string" ? { type: "scatter", mode: "markers" } : labelled; // a time has no zero
+  const series = { values: outcomes, words: words.map((word, index) => `${word}, ${rows[index]}`), trace };
   const remark = of > labels.length ? `the commonest ${labels.length} of ${of} states` : "";
-  byId("effects").append(card(variable, remark, bars(frame, [{ values: outcomes, words, trace }], 230, share ? ".1~%" : "")));
+  byId("effects").append(card(variable, remark, bars({ labels, upright: false }, [series], height, share ? ".1~%" : "")));
 }

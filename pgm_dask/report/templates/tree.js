@@ -50,7 +50,7 @@ function showLeaf(leaf) {
   refill(
     byId("leaf"),
     element("h3", {}, `Leaf ${leaf}: ${count(nodes.rows[node])} rows, ${shareOf(node)}${outcome ? `; ${outcome.name} is ${outcome.words[node]}` : ""}`),
-    element("div", {}, leaves.rules[leaf].map((words) => element("span", { class: "chip" }, words))),
+    element("div", {}, leaves.rules[leaf].map((words) => element("span", { class: "chip", title: words }, words))),
     element("p", {}, swatch(MAIN), "This leaf against ", swatch(PALE), `all rows, with the divergence in nats. ${which}`),
     element("div", { class: "cards" }, contrasts.map(contrastCard)),
   );
@@ -64,8 +64,10 @@ function showLeaf(leaf) {
 function drawIcicle(holder, height) {
   const facts = nodes.rows.map((_, node) => `${shareOf(node)}, ${sizeOf(node)}`);
   const hover = (words, node) => `${shortened(words, 90)}<br>${facts[node]}${outcome ? `<br>${shortened(outcome.name, 60)}: ${plain(outcome.words[node])}` : ""}`;
+  // A few extreme leaves would leave every large block the same pale colour.
+  const large = outcome?.values.filter((value, node) => value !== null && nodes.rows[node] >= nodes.rows[0] / 100);
   const colours = outcome
-    ? { colors: outcome.values, colorscale: [[0, "#eef4fb"], [1, MAIN]] }
+    ? { colors: outcome.values, cmin: Math.min(...large), cmax: Math.max(...large), colorscale: [[0, "#eef4fb"], [1, MAIN]] }
     : { colors: nodes.rows.map((_, node) => (isLeaf(node) ? "#b9d5f2" : "#e6edf5")) };
   const trace = {
     type: "icicle",

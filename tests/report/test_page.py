@@ -1,0 +1,79 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pgm_dask as pgm
+
+
+def written(model, path, **options):
+    pgm.write_report(model, path, **options)
+    return path.read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def every_type():
+    rng, rows = np.random.default_rng(0), 300
+    x = rng.random(rows)
+    times = pd.Series(pd.Timestamp("2024-03-01", tz="Europe/Paris") + pd.to_timedelta((x * 1e7).astype(int), "s"))
+    return pd.DataFrame(
+        {
+            "time": times,
+            "date": times.dt.date,
+            "clock": times.dt.time,
+            "duration": pd.to_timedelta((x * 1e4).astype(int), "s"),
+            "amount": np.where(x < 0.4, 0, x * 1e-9),
+            "huge": 2**60 + (x * 1000).astype(int),
+            "few": (x * 5).astype(int),
+            "flag": x < 0.3,
+            "bytes": [b"\xff" if value < 0.5 else b"" for value in x],
+            "constant": 1.5,
+            "absent": np.where(x < 0.5, np.nan, x),
+            "many": [f"label {int(value * 40)}" for value in x],
+        }
+    )
+
+
+@pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
+def test_a_column_of_any_type_can_be_the_target(every_type, learn, tmp_path):
+    model = learn(every_type, missing_as_state=["absent"])
+    for target in every_type:
+        page = written(model, tmp_path / "report.html", target=target)
+        data = json.loads(re.search('type="application/json">(.*?)</script>', page)[1])
+        assert data["variables"][data["target"]]["name"] == target
+        assert not re.search(r"\bnan\b", page.partition("<script")[0])
+    for variable in data["variables"]:
+        shown = every_type["absent"].notna().mean() if variable["name"] == "absent" else 1
+        assert sum(variable["chart"]["shares"]) / 10_000 == pytest.approx(shown, abs=0.003)
+
+
+@pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
+def test_the_gain_is_the_likelihood_above_independent_columns(penguins, learn, tmp_path):
+    rows = penguins[["species", "island", "sex"]].dropna()
+    model = learn(rows, smooth=False)
+    independent = sum(np.log(rows[name].map(rows[name].value_counts(normalize=True))).mean() for name in rows)
+    gain = float(re.search('id="gain">(.*?)<', written(model, tmp_path / "report.html"))[1])
+    assert gain == pytest.approx(model.log_likelihood(rows).mean() - independent, abs=1e-3)
+
+
+@pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_dn, pgm.learn_jpt])
+def test_one_column_is_enough_and_a_loaded_model_gives_the_same_page(penguins, learn, tmp_path):
+    model = learn(penguins[["sex"]])
+    model.save(tmp_path / "model.pgm")
+    loaded = pgm.load(tmp_path / "model.pgm")
+    pages = {written(one, tmp_path / "report.html", target="sex") for one in (model, loaded)}
+    assert len(pages) == 1
+
+
+def test_mistakes_are_named_and_spare_the_earlier_report(penguins, tmp_path):
+    model, path = pgm.learn_bn(penguins), tmp_path / "report.html"
+    path.write_text("earlier")
+    with pytest.raises(pgm.QueryError, match="species"):
+        pgm.write_report(model, path, target="specie")
+    with pytest.raises(pgm.SettingsError, match=r"pgm\.load"):
+        pgm.write_report("model.pgm", path)
+    with pytest.raises(pgm.DataError, match="Cannot write"):
+        pgm.write_report(model, path / "inside.html")
+    assert path.read_text() == "earlier"
