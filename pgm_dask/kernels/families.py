@@ -15,6 +15,8 @@ CHUNK = 2048  # rows whose cell numbers stay in the first-level cache
 BIT_CELLS, BIT_MEMBERS = 2048, 11  # the largest table that is counted from bit sets
 _NEW_CONJUNCTIONS = 200  # each costs a pass over rows / 64 words; for more, a pass over the rows is cheaper
 _KICK_LENGTH = 6
+_KICK_WORK = 100_000  # a kick's mean allowance; in a dense graph one kick unsettles everything and takes several
+_PATIENCE = 256  # kicks in a row that gain nothing
 _IMPOSSIBLE = -(2**50)
 
 
@@ -148,6 +150,7 @@ class Scorer(NamedTuple):
     set_cache: Ints  # (2^k, 2) key, value; a new entry overwrites an old one
     table: Ints  # zeroed scratch
     members: Ints  # scratch
+    work: Ints  # (1,) families looked at, plus cells counted: a clock that reads the same on every machine
 
 
 class Candidates(NamedTuple):
@@ -176,6 +179,7 @@ def _set_score(scorer: Scorer, length: int, key: int) -> int:
     if scorer.set_cache[slot, 0] != key:
         cells = _count(scorer.rows, scorer.members[:length], scorer.table)
         score = -cells * scorer.cell_penalty
+        scorer.work[0] += cells
         for cell in range(cells):
             score += scorer.n_log_n[scorer.table[cell]]
             scorer.table[cell] = 0
@@ -195,6 +199,7 @@ def _family_score(scorer: Scorer, candidates: Candidates, child: int, mask: int,
     if -(cells - cells / scorer.rows.sizes[child]) * scorer.cell_penalty < to_beat:  # even a perfect fit would lose
         return _IMPOSSIBLE
     scorer.members[length] = child
+    scorer.work[0] += 1
     score = 0 if length else scorer.n_log_n[-1] - scorer.cell_penalty
     for with_child in range(length == 0, 2):  # the family's, less the parents'
         score = _set_score(scorer, length + with_child, key ^ scorer.hashes[child] * with_child) - score
@@ -349,10 +354,9 @@ def search_orders(
     unsettled: Bools,
     marks: Ints,
     kicks: int,
-    patience: int,
     seed: int,
 ) -> None:
-    """Climbs from states[0]; then kicks, climbs, and keeps what is no worse, until `patience` kicks gain nothing.
+    """Climbs from states[0]; then kicks, climbs, and keeps what is no worse, until that takes too long or stops gaining.
 
     states[1] is scratch, `unsettled` starts true and `marks` zero.
     """
@@ -372,5 +376,6 @@ def search_orders(
             for variable in range(total):
                 target[part, variable] = source[part, variable]
         fruitless = 0 if gain > 0 or not kick else fruitless + 1
-        if fruitless == patience:
+        scorer.work[0] *= kick > 0
+        if fruitless == _PATIENCE or scorer.work[0] > kicks * _KICK_WORK:
             return

@@ -71,8 +71,9 @@ def learn_bn(
             refuse_large_tables(knowledge, table.schema, table.sizes)
             structure = Structure(table, knowledge, k, refine, job.seed)
             members, chosen = _with_tables(structure, smooth, ensemble)
-        else:  # the graph of tables only suggests an order, so it need not hold required families
-            structure = Structure(table, replace(knowledge, required=[()] * len(table.schema)), k, refine, job.seed)
+        else:  # the graph of tables only suggests an order, so it needs no required families and few kicks
+            loose = replace(knowledge, required=[()] * len(table.schema))
+            structure = Structure(table, loose, k, refine, job.seed, kicks=1)
             members, chosen = _with_trees(structure, knowledge, smooth, ensemble)
         given = {"k": k, "refine": refine, "cpd": cpd, "bins": choice.setting, "smooth": smooth, "ensemble": ensemble}
         chosen |= {"bins": default_bins(table.rows)} if choice.count is None else {}

@@ -112,7 +112,7 @@ def _both_ways(candidates: Sequence[Sequence[int]], knowledge: Knowledge) -> Par
 
 
 def _blankets(parents: Parents) -> Parents:
-    """Each variable's parents, then its co-parents. Turning an edge needs those, and mutual information may hide them."""
+    """Each variable's parents, then its co-parents. Turning an edge needs those, and no pair's table shows them."""
     rows = [dict.fromkeys(family) for family in parents]
     for family in parents:
         for parent in family:

@@ -16,7 +16,6 @@ from pgm_dask.stats.contingency import countable
 from pgm_dask.trees.cpds import MAX_TABLE_CELLS
 
 MAX_CANDIDATES = 63  # a mask is one word
-_PATIENCE = 256  # kicks in a row that gain nothing
 _UNIT = 2**16  # scores are in units of 1 / _UNIT nats
 
 
@@ -43,6 +42,7 @@ class OrderSearch:
             set_cache=np.zeros((self._slots, 2), np.int64),
             table=np.zeros(MAX_TABLE_CELLS, np.int64),
             members=np.zeros(MAX_CANDIDATES + 1, np.int64),
+            work=np.zeros(1, np.int64),
         )
 
     def run(
@@ -54,7 +54,7 @@ class OrderSearch:
         states, marks = np.zeros((2, 5, len(listed)), np.int64), np.zeros(len(listed), np.int64)
         state, seed = states[0], int(self._rng.integers(2**62))
         state[ORDER], state[POSITION] = order, np.argsort(order)
-        search_orders(self._scorer, self._pack(listed), states, marks == 0, marks, kicks, _PATIENCE, seed)
+        search_orders(self._scorer, self._pack(listed), states, marks == 0, marks, kicks, seed)
         parents = [
             tuple(sorted(parent for bit, parent in enumerate(row) if mask >> bit & 1))
             for row, mask in zip(listed, state[CHOSEN].tolist(), strict=True)

@@ -13,15 +13,14 @@ from pgm_dask.learn.network.knowledge import Knowledge, Parents
 from pgm_dask.trees.network import parents_first
 
 _SEARCHES = 2  # a fixed number, so that the size of the cluster cannot change the result
-_KICKS = 4  # for each variable, in each pass of a search
 _SETTLING_ROUNDS = 3
 
 
-def best_explored(sample: Table, ground: Ground, start: Parents, seed: int) -> Explored:
+def best_explored(sample: Table, ground: Ground, start: Parents, kicks: int, seed: int) -> Explored:
     shared, order = sample.runner.share(ground), parents_first(start)
     tasks = [
         sample.runner.task(
-            "search", explore, sample.blocks[0], shared, start, order, _KICKS, stream(seed, f"search {n}")
+            "search", explore, sample.blocks[0], shared, start, order, kicks, stream(seed, f"search {n}")
         )
         for n in range(_SEARCHES)
     ]

@@ -32,6 +32,7 @@ class Structure:
     k: int
     refine: bool
     seed: int
+    kicks: int = 4  # for each variable, in each pass of a search
 
     @cached_property
     def sample(self) -> Table:
@@ -61,7 +62,7 @@ class Structure:
     def parents(self) -> Parents:
         if not self.refine:
             return self.acyclic[0]
-        explored = best_explored(self.sample, self.ground, self.acyclic[0], self.seed)
+        explored = best_explored(self.sample, self.ground, self.acyclic[0], self.kicks, self.seed)
         return explored.parents if self.sample.rows == self.table.rows else settle(self.table, explored, self.knowledge)
 
     def deleted(self, final: Parents) -> tuple[DeletedEdge, ...]:
