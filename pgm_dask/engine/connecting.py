@@ -1,6 +1,7 @@
 """The client for a command or a pipeline. TLS and timeouts come from Dask's own configuration."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from pgm_dask.core.errors import ClusterError, SettingsError
 from pgm_dask.core.files import without_credentials
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, LocalCluster
 
 
 @contextmanager
@@ -18,24 +19,32 @@ def connected(workers: int | None = None, scheduler: str | None = None) -> Itera
     """A client of new worker processes on loopback, or of a running scheduler; with neither, None, for threads."""
     if workers is None and scheduler is None:
         yield None
-    elif scheduler is None:
-        from distributed import Client, LocalCluster
-
-        with (
-            LocalCluster(
-                n_workers=settings.whole_number("workers", workers, 1),
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",  # None would still serve HTTP, on port 8787
-                silence_logs=logging.CRITICAL,  # a task's error reaches the user as the command's own
-            ) as cluster,
-            Client(cluster) as client,
-        ):
-            yield client
-    elif workers is None:
-        with _join(scheduler) as client:
+        return
+    if workers is not None and scheduler is not None:
+        raise SettingsError("workers starts a cluster and scheduler joins one. Give only one of them.")
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it would print each wait that an interruption cuts short
+    if scheduler is None:
+        with _start(settings.whole_number("workers", workers, 1)) as cluster, cluster.get_client() as client:
             yield client
     else:
-        raise SettingsError("workers starts a cluster and scheduler joins one. Give only one of them.")
+        with _join(scheduler) as client:
+            yield client
+
+
+def _start(workers: int) -> "LocalCluster":
+    from distributed import LocalCluster
+
+    # Ctrl-C reaches every process of a terminal's job. The workers inherit this, and leave it to us to close them.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return LocalCluster(
+            n_workers=workers,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",  # None would still serve HTTP, on port 8787
+            silence_logs=logging.CRITICAL,  # a task's error reaches the user as the command's own
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _join(address: str) -> "Client":

@@ -1,0 +1,28 @@
+"""Runs nightly-anomalies.toml, which lies beside this file, under Airflow 3.
+
+pgm-dask can have a virtual environment of its own: the task needs only the command on its PATH.
+"""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG
+
+DECLINED = 3
+
+with DAG("nightly_anomalies", schedule="30 2 * * *", start_date=datetime(2013, 1, 1, tzinfo=UTC), catchup=False):
+    BashOperator(
+        task_id="relearn_and_score",
+        bash_command='pgm-dask run "$PIPELINE" --set since="$SINCE" --set day="$DAY" --set until="$UNTIL"',
+        env={
+            "PIPELINE": str(Path(__file__).with_name("nightly-anomalies.toml")),
+            "SINCE": "{{ macros.ds_add(ds, -29) }}",
+            "DAY": "{{ macros.ds_add(ds, -1) }}",
+            "UNTIL": "{{ ds }}",
+        },
+        append_env=True,
+        skip_on_exit_code=DECLINED,  # the published model stays and has scored the day, so a retry would not help
+        retries=2,
+        retry_delay=timedelta(minutes=10),
+    )

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.pipeline.project import Project, weather
+
+
+@pytest.fixture
+def project(tmp_path):
+    """The smallest pipeline, not yet run."""
+    project = Project(tmp_path)
+    project.put("monday", weather(2000, seed=0))
+    project.configure()
+    return project
+
+
+@pytest.fixture
+def published(project):
+    project.run()
+    return project
