@@ -15,7 +15,6 @@ CHUNK = 2048  # rows whose cell numbers stay in the first-level cache
 BIT_CELLS, BIT_MEMBERS = 2048, 11  # the largest table that is counted from bit sets
 _NEW_CONJUNCTIONS = 200  # each costs a pass over rows / 64 words; for more, a pass over the rows is cheaper
 _KICK_LENGTH = 6
-_KICK_WORK = 100_000  # a kick's mean allowance; in a dense graph one kick unsettles everything and takes several
 _PATIENCE = 256  # kicks in a row that gain nothing
 _IMPOSSIBLE = -(2**50)
 
@@ -354,9 +353,10 @@ def search_orders(
     unsettled: Bools,
     marks: Ints,
     kicks: int,
+    most_work: int,
     seed: int,
 ) -> None:
-    """Climbs from states[0]; then kicks, climbs, and keeps what is no worse, until that takes too long or stops gaining.
+    """Climbs from states[0]; then kicks, climbs, and keeps what is no worse, while that pays and work is left.
 
     states[1] is scratch, `unsettled` starts true and `marks` zero.
     """
@@ -377,5 +377,5 @@ def search_orders(
                 target[part, variable] = source[part, variable]
         fruitless = 0 if gain > 0 or not kick else fruitless + 1
         scorer.work[0] *= kick > 0
-        if fruitless == _PATIENCE or scorer.work[0] > kicks * _KICK_WORK:
+        if fruitless == _PATIENCE or scorer.work[0] > most_work:
             return

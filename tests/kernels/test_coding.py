@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +20,7 @@ def test_tally_and_translate_equal_numpy(keys):
 @given(cuts=st.sets(st.integers(-4, 4), min_size=1), points=st.sets(st.integers(-4, 4)))
 def test_a_position_lands_on_its_point_mass_or_else_in_its_stretch(cuts, points):
     edges = np.array([-np.inf, *sorted([*cuts, *(cuts & points)]), np.inf])  # a point mass is an edge given twice
-    cells = list(zip(edges, edges[1:], strict=False))
+    cells = list(pairwise(edges))
     positions = np.arange(-5, 5.5, 0.5)
     naive = [cells.index((x, x)) if (x, x) in cells else [a <= x < b for a, b in cells].index(True) for x in positions]
     found = np.empty(len(positions) + 3, np.int32)

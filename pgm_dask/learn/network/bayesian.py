@@ -113,12 +113,9 @@ def _assemble(
 ) -> BayesianNetwork:
     schema, parents = structure.table.schema, [cpd.parents for cpd in cpds]
     deleted = structure.deleted(parents) if training.settings["ensemble"] == 1 else ()
-    if shed := sorted(
-        {schema[edge.child].name for edge in deleted if edge.reason == TOO_LARGE and not structure.refine}
-    ):
-        note = (
-            f"These families were too large for a table and shed their weakest parents: {', '.join(map(repr, shed))}."
-        )
+    shed = sorted({repr(schema[edge.child].name) for edge in deleted if edge.reason == TOO_LARGE})
+    if shed and not structure.refine and training.settings["cpd"] == "table":
+        note = f"These families were too large for a table and shed their weakest parents: {', '.join(shed)}."
         training = replace(training, notes=(note,))
     network = Network(schema, structure.table.binnings, tuple(cpds), smooth, structure.dependence)
     return BayesianNetwork(network, training, deleted, reversible_edges(parents, knowledge))

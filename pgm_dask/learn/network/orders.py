@@ -16,6 +16,7 @@ from pgm_dask.stats.contingency import countable
 from pgm_dask.trees.cpds import MAX_TABLE_CELLS
 
 MAX_CANDIDATES = 63  # a mask is one word
+_KICK_WORK = 40_000  # a kick's mean allowance; in a dense graph one kick unsettles everything and takes many
 _UNIT = 2**16  # scores are in units of 1 / _UNIT nats
 
 
@@ -54,7 +55,7 @@ class OrderSearch:
         states, marks = np.zeros((2, 5, len(listed)), np.int64), np.zeros(len(listed), np.int64)
         state, seed = states[0], int(self._rng.integers(2**62))
         state[ORDER], state[POSITION] = order, np.argsort(order)
-        search_orders(self._scorer, self._pack(listed), states, marks == 0, marks, kicks, seed)
+        search_orders(self._scorer, self._pack(listed), states, marks == 0, marks, kicks, kicks * _KICK_WORK, seed)
         parents = [
             tuple(sorted(parent for bit, parent in enumerate(row) if mask >> bit & 1))
             for row, mask in zip(listed, state[CHOSEN].tolist(), strict=True)
