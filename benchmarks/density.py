@@ -13,25 +13,29 @@ from benchmarks.mixed_tables import FIVE, robust_score, split
 from benchmarks.peers import Absent
 from benchmarks.peers.protocol import timed
 
-LEAF_SHARES = (0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002)
+FIRST_SHARE, SMALLER, LARGER = 0.02, (0.01, 0.005, 0.002), (0.05, 0.1, 0.2)  # of the rows, in one of pyjpt's leaves
 
 
 def pyjpt_best(name: str, train: pd.DataFrame, test: pd.DataFrame, limit: float) -> tuple[float, float] | Absent:
-    """Its best score and leaf share: leaves shrink until the score on the test rows falls, which favours the peer."""
+    """Its best score and leaf share. The share moves while the score on the test rows rises, which favours the peer."""
     if not limit:
         return peers.NOT_RUN
     paths = harness.as_parquet(train, f"{name}-train"), harness.as_parquet(test, f"{name}-test")
-    scores = []
-    for share in LEAF_SHARES:
-        job = partial(peers.run, "pyjpt", "density", *paths, share, limit=limit)
-        result = harness.cached(f"pyjpt-density-{name}-{share}", job)
-        if isinstance(result, Absent):
-            return result
-        with np.errstate(divide="ignore"):
-            scores.append((robust_score(np.log(result["density"]), train, test), share))
-        if scores[-1] < max(scores):
+    best = -np.inf, FIRST_SHARE
+    for shares in (FIRST_SHARE, *LARGER), SMALLER:
+        for share in shares:
+            job = partial(peers.run, "pyjpt", "density", *paths, share, limit=limit)
+            result = harness.cached(f"pyjpt-density-{name}-{share}", job)
+            if isinstance(result, Absent):
+                return result
+            with np.errstate(divide="ignore"):
+                score = robust_score(np.log(result["density"]), train, test)
+            if score < best[0]:
+                break
+            best = score, share
+        if best[1] != FIRST_SHARE:
             break
-    return max(scores)
+    return best
 
 
 def main() -> None:

@@ -35,8 +35,8 @@ def split(name: str, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def resolution(values: pd.Series) -> float:
-    """The smallest gap between neighbouring distinct values."""
-    return float(np.diff(np.unique(values)).min())
+    """The median gap between distinct values. The smallest would let a few finer values leave all other ties sharp."""
+    return float(np.median(np.diff(np.unique(values))))
 
 
 def robust_score(log_p: np.ndarray | pd.Series, train: pd.DataFrame, test: pd.DataFrame) -> float:

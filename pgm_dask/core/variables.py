@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from pgm_dask.core.arrays import Floats, Ints, normalised
 from pgm_dask.core.axis import SECONDS_PER_DAY, Axis
-from pgm_dask.core.grid import Grid
+from pgm_dask.core.grid import TAIL_POWER, Grid
 from pgm_dask.core.model_file import stored
 
 Kind = Literal["categorical", "integer", "continuous"]
@@ -103,5 +103,9 @@ class Gridded(Variable):
     def pseudo_counts(self) -> Floats:
         pseudo_counts = super().pseudo_counts()
         if self.grid.never_negative:
-            pseudo_counts[0] = NEGATIVE_PSEUDO_COUNT
+            # Spread evenly from zero to the least value, even half a row would drag a mean near 1e12 far down.
+            edges = self.grid.edges[1 : np.argmax(self.counts[1:] > 0) + 2]
+            below = (1 + (edges[-1] - edges) / self.grid.tail_scale) ** -TAIL_POWER
+            pseudo_counts[1 : len(edges)] *= np.diff(below) / np.diff(below).sum()
+            pseudo_counts[0] = NEGATIVE_PSEUDO_COUNT * below[0]
         return pseudo_counts

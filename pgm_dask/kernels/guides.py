@@ -3,12 +3,11 @@
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
-from pgm_dask.kernels.jit import kernel
+from pgm_dask.kernels.jit import scratch_kernel
 
 _PRIOR_ROWS = 4.0  # a level's odds start from those of the whole node, as if from this many rows
 
 
-@kernel
 def best_guide(
     codes: Codes, sizes: Ints, rows: Ints, variable: int, goes_right: Bools, witnesses: Ints
 ) -> tuple[int, Floats]:
@@ -17,26 +16,41 @@ def best_guide(
     A level is judged by its leave-one-out error on the rows that have the variable, and counts for as many rows as it
     will have to guide. The variable itself, which says nothing when it is null, is the guide if no witness helps.
     """
+    chances = np.empty(256)
+    return _choose(codes, sizes, rows, variable, goes_right, witnesses, np.empty((256, 3)), chances), chances
+
+
+@scratch_kernel
+def _choose(
+    codes: Codes, sizes: Ints, rows: Ints, variable: int, goes_right: Bools, witnesses: Ints,
+    counts: Floats, chances: Floats,
+) -> int:  # fmt: skip
+    """`counts` has room for each level's rows that go left, go right, and lack the variable."""
     column, null = codes[variable], sizes[variable]
     rights = observed = 0
-    for row in rows:
-        observed += column[row] != null
-        rights += goes_right[column[row]]
+    for i in range(len(rows)):
+        observed += column[rows[i]] != null
+        rights += goes_right[column[rows[i]]]
     overall = (rights + 0.5) / (observed + 1)
-    guide, best, chances = variable, 0.0, np.full(256, overall)
-    for witness in witnesses[: len(witnesses) * (observed < len(rows))]:
-        counts = np.zeros((sizes[witness] + 1, 3))  # left, right, null
-        for row in rows:
-            counts[codes[witness, row], 2 if column[row] == null else int(goes_right[column[row]])] += 1
+    guide, best, prior = variable, 0.0, _PRIOR_ROWS * overall
+    for level in range(256):
+        chances[level] = overall
+    for w in range(len(witnesses) * (observed < len(rows))):
+        witness, size = codes[witnesses[w]], sizes[witnesses[w]] + 1
+        for level in range(size):
+            counts[level, 0] = counts[level, 1] = counts[level, 2] = 0.0
+        for i in range(len(rows)):
+            code = column[rows[i]]
+            counts[witness[rows[i]], 2 * (code == null) + goes_right[code]] += 1.0
         gain = 0.0
-        for level in range(len(counts)):
+        for level in range(size):
             left, right, lacking = counts[level, 0], counts[level, 1], counts[level, 2]
-            others, prior = left + right - 1 + _PRIOR_ROWS, _PRIOR_ROWS * overall
-            error = left * ((right + prior) / others) ** 2 + right * (1 - (right - 1 + prior) / others) ** 2
-            gain += lacking * (left * overall**2 + right * (1 - overall) ** 2 - error) / max(left + right, 1.0)
+            if left + right:
+                others = left + right - 1 + _PRIOR_ROWS
+                error = left * ((right + prior) / others) ** 2.0 + right * (1 - (right - 1 + prior) / others) ** 2.0
+                gain += lacking * (left * overall**2.0 + right * (1 - overall) ** 2.0 - error) / (left + right)
         if gain > best:
-            guide, best = witness, gain
-            for level in range(len(counts)):
-                left, right = counts[level, 0], counts[level, 1]
-                chances[level] = (right + _PRIOR_ROWS * overall) / (left + right + _PRIOR_ROWS)
-    return guide, chances
+            guide, best = witnesses[w], gain
+            for level in range(size):
+                chances[level] = (counts[level, 1] + prior) / (counts[level, 0] + counts[level, 1] + _PRIOR_ROWS)
+    return guide

@@ -1,7 +1,8 @@
-"""Finds the split of a node that most lowers the impurity of many variables at once.
+"""Finds the split of a node that most lowers the impurity of many variables, the judges, at once.
 
-A node's rows become features: two for each number (its standardised value, and whether it is observed), and one for
-each label. Summed by the levels of a candidate variable, they give the fall in impurity of all its splits.
+A node's rows become features: a count, each number's standardised value, whether it is observed, and a slot for each
+label. Summed by the levels of a candidate variable, they give the fall in impurity of all its splits in one sweep.
+Nothing here allocates but `best_splits`: an allocation in compiled code costs more to compile than a loop does.
 """
 
 from typing import NamedTuple
@@ -9,263 +10,281 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
-from pgm_dask.kernels.jit import kernel
+from pgm_dask.kernels.jit import inner, scratch_kernel
 
+MOST_JUDGED_ROWS = 2**16
 _FEW_LABELS, _FEW_ROWS = 8, 5  # where a node has more labels than this, those with fewer rows than this stay together
 _POWER_STEPS = 8
+_XLOGX = np.arange(MOST_JUDGED_ROWS + 1) * np.log(np.maximum(np.arange(MOST_JUDGED_ROWS + 1), 1))
 
 
 class Impurity(NamedTuple):
-    numbers: Ints  # the variables that are judged by variance
-    labels: Ints  # and those that are judged by entropy
-    weights: Floats  # by variable
-    values: Floats  # (variables, levels) the number that each level stands for
+    judges: Ints  # first the numbers, judged by variance; then the labels, judged by entropy
+    weights: Floats  # by judge
+    values: Floats  # (numbers, levels) what each level stands for
     own_weight: float  # a factor on the split variable's own term
+    power: float  # a judge's weight is multiplied by its impurity in the node to this power
+    label_cost: float  # in nats, for each label past the second that a split may place freely
+    has_nulls: Bools  # by number
 
 
-class Features(NamedTuple):
-    """Column 0 counts rows; the numbers' pairs of columns follow; label variable j has starts[j]..starts[j + 1]."""
+class Nodes(NamedTuple):
+    order: Ints  # rows, grouped by node
+    spans: Ints  # (nodes, 2) of `order`
+    factors: Floats  # (nodes, variables) on the gain of each candidate
+    min_leaf: int
+    most_judged: int  # gains come from at most this many of a node's rows; min_leaf counts all
 
-    dense: Floats  # (rows, 1 + 2 numbers)
-    slots: Ints  # (rows, labels) the column of each row's label; the last column stands for all nulls
-    starts: Ints
-    scales: Floats  # numbers, then labels: what a unit of fall in impurity is worth
+
+def best_splits(
+    codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints, impurity: Impurity, nodes: Nodes
+) -> tuple[Floats, Ints, Bools]:
+    """For each node: the gain a row or -inf, the variable, and which of the 256 codes go right."""
+    numbers, count = len(impurity.values), len(nodes.spans)
+    labels = impurity.judges[numbers:]
+    seen = (numbers + np.cumsum(impurity.has_nulls)) * impurity.has_nulls  # feature 0 serves those without nulls
+    width = 1 + numbers + int(impurity.has_nulls.sum())
+    rows = min(nodes.most_judged, len(nodes.order))
+    features = np.ones((rows, width)), np.empty((rows, len(labels)), np.uint32), np.full(len(labels) + 1, width), seen
+    sums = np.empty((256 + 3, width + int(sizes[labels].sum()) + 1))
+    scratch = np.empty(rows, nodes.order.dtype), np.empty((2, len(impurity.judges))), sums, np.empty(256)
+    found = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
+    by_level = np.empty((5, 256), np.int64)
+    given = codes, sizes, ordered, candidates, *impurity[:-1], *nodes[:-1]
+    _search(*given, *features, *scratch, by_level, _XLOGX, *found)
+    return found
 
 
-@kernel
-def describe_rows(codes: Codes, sizes: Ints, rows: Ints, impurity: Impurity, xlogx: Floats) -> Features:
-    numbers, labels = impurity.numbers, impurity.labels
-    dense, slots = np.zeros((len(rows), 1 + 2 * len(numbers))), np.empty((len(rows), len(labels)), np.uint32)
-    starts, scales = np.empty(len(labels) + 1, np.int64), np.zeros(len(numbers) + len(labels))
-    for i in range(len(rows)):
-        dense[i, 0] = 1
-    for j, variable in enumerate(numbers):
-        tally, values = count_levels(codes[variable], rows), impurity.values[variable]
-        observed, distinct, mean, squares = len(rows) - tally[sizes[variable]], 0, 0.0, 0.0
-        for level in range(sizes[variable]):
-            distinct += tally[level] > 0
-            mean += tally[level] * values[level] / max(observed, 1)
-        for level in range(sizes[variable]):
-            squares += tally[level] * (values[level] - mean) ** 2
-        if distinct < 2 or squares == 0:
+@scratch_kernel
+def _search(
+    codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints,
+    judges: Ints, weights: Floats, values: Floats, own_weight: float, power: float, label_cost: float,
+    order: Ints, spans: Ints, factors: Floats, min_leaf: int,
+    dense: Floats, slots: Ints, starts: Ints, seen: Ints,
+    judged_rows: Ints, by_judge: Floats, sums: Floats, scores: Floats, by_level: Ints, xlogx: Floats,
+    gains: Floats, variables: Ints, sides: Bools,
+) -> None:  # fmt: skip
+    """Label judge j has the features starts[j]..starts[j + 1]; one more feature takes the nulls of them all."""
+    tally, group_of, group_rows, ranked, place_of = by_level[0], by_level[1], by_level[2], by_level[3], by_level[4]
+    worth, scales = by_judge[0], by_judge[1]  # of a unit of fall in a standardised variance, or in an entropy
+    totals, left, direction = sums[256], sums[257], sums[258]
+    numbers = len(values)
+    for node in range(len(spans)):
+        rows = order[spans[node, 0] : spans[node, 1]]
+        if len(rows) < 2 * min_leaf:
             continue
-        scales[j], unit = impurity.weights[variable], np.sqrt(observed / squares)
-        for i, row in enumerate(rows):
-            if codes[variable, row] != sizes[variable]:
-                dense[i, 1 + 2 * j], dense[i, 2 + 2 * j] = (values[codes[variable, row]] - mean) * unit, 1
-    starts[0] = dense.shape[1]
-    slot_of = np.zeros((len(labels), 256), np.int64)
-    for j, variable in enumerate(labels):
-        tally = count_levels(codes[variable], rows)
-        observed = len(rows) - tally[sizes[variable]]
-        entropy, starts[j + 1] = xlogx[observed], starts[j]
-        for level in range(sizes[variable]):
-            slot_of[j, level] = starts[j + 1]
-            starts[j + 1] += tally[level] > 0
-            entropy -= xlogx[tally[level]]
-        if entropy > 0:
-            scales[len(numbers) + j] = impurity.weights[variable] * observed / entropy
-    for j, variable in enumerate(labels):
-        slot_of[j, sizes[variable]] = starts[-1]
-        for i, row in enumerate(rows):
-            slots[i, j] = slot_of[j, codes[variable, row]]
-    return Features(dense, slots, starts, scales)
+        judged = judged_rows[: len(rows)]
+        _thin(rows, judged)
+        for j in range(len(judges)):
+            column, size = codes[judges[j]], sizes[judges[j]]
+            _count_levels(column, size, judged, tally)
+            if j < numbers:
+                impurity = _standardise(column, size, judged, tally, values[j], dense, 1 + j, seen[j])
+            else:
+                impurity = _assign_slots(column, size, judged, tally, slots, starts, j - numbers, xlogx)
+            worth[j] = weights[j] * impurity ** (power - (j >= numbers)) if impurity else 0.0
+        for variable in candidates:
+            column, size, unit, own = codes[variable], sizes[variable], 0.0, len(judges)
+            for j in range(len(judges)):
+                own = j if judges[j] == variable else own
+                scales[j] = worth[j] * (own_weight if own == j else 1.0)
+                unit = scales[j] if scales[j] > unit else unit
+            if unit == 0:
+                continue
+            _count_levels(column, size, rows, tally)
+            groups = _group_levels(tally, size, ordered[variable], group_of, group_rows, ranked)
+            if groups < 2:
+                continue
+            _sum_features(column, judged, group_of, groups, dense, slots, starts[-1], sums, totals)
+            cost = 0.0
+            if groups > 2 and not ordered[variable]:
+                _rank_labels(sums, groups, totals, starts, scales, own, direction, scores, ranked)
+                cost = label_cost * (groups - 2) * unit
+            observed = len(rows) - tally[size]
+            gain, cut, taken = _best_cut(
+                sums, ranked[:groups], group_rows, observed, min_leaf, totals, left, starts, seen, scales, xlogx
+            )
+            gain = (gain - cost) * factors[node, variable] / len(judged)
+            if gain > gains[node]:
+                gains[node], variables[node] = gain, variable
+                for place in range(groups):
+                    place_of[ranked[place]] = place
+                _mark_sides(size, ordered[variable], group_of, place_of, cut, 2 * taken < observed, sides[node])
 
 
-@kernel
-def count_levels(column: Codes, rows: Ints) -> Ints:
-    tally = np.zeros(256, np.int64)
-    for row in rows:
-        tally[column[row]] += 1
-    return tally
+@inner
+def _thin(rows: Ints, judged: Ints) -> None:
+    """One row from each of as many equal stretches, at places that are in step with no period."""
+    for i in range(len(judged)):
+        first, end = i * len(rows) // len(judged), (i + 1) * len(rows) // len(judged)
+        judged[i] = rows[first + ((i * 40503 & 0xFFFF) * (end - first) >> 16)]  # 40503 is 2**16 over the golden ratio
 
 
-@kernel
-def group_levels(tally: Ints, size: int, ordered: bool) -> tuple[Ints, Ints]:
-    """The group of each level (-1 for none), and the rows in each group. Splits keep a group together."""
+@inner
+def _count_levels(column: Codes, size: int, rows: Ints, tally: Ints) -> None:
+    for level in range(size + 1):
+        tally[level] = 0
+    for i in range(len(rows)):
+        tally[column[rows[i]]] += 1
+
+
+@inner
+def _standardise(
+    column: Codes, size: int, rows: Ints, tally: Ints, values: Floats, dense: Floats, feature: int, seen: int
+) -> float:
+    """Fills in a number's features. Returns its variance."""
+    observed, distinct, total, squares = len(rows) - tally[size], 0, 0.0, 0.0
+    for level in range(size):
+        distinct += tally[level] > 0
+        total += tally[level] * values[level]
+    mean = total / observed
+    for level in range(size):
+        squares += tally[level] * (values[level] - mean) * (values[level] - mean)
+    varies = distinct > 1 and squares > 0
+    unit = np.sqrt(observed / squares)
+    for i in range(len(rows)):
+        code = column[rows[i]]
+        dense[i, feature] = (values[code] - mean) * unit if varies and code != size else 0.0
+        dense[i, seen] = 1.0 if code != size or seen == 0 else 0.0
+    return squares / observed if varies else 0.0
+
+
+@inner
+def _assign_slots(
+    column: Codes, size: int, rows: Ints, tally: Ints, slots: Ints, starts: Ints, j: int, xlogx: Floats
+) -> float:
+    """Gives a feature to each label that occurs, and uses up the tally. Returns the entropy."""
+    observed, slot = len(rows) - tally[size], starts[j]
+    nats = xlogx[observed]
+    for level in range(size):
+        count, tally[level] = tally[level], slot
+        nats -= xlogx[count]
+        slot += count > 0
+    starts[j + 1], tally[size] = slot, 2**32 - 1  # a null lies beyond all features
+    for i in range(len(rows)):
+        slots[i, j] = tally[column[rows[i]]]
+    return float(nats / observed) if nats > 0 else 0.0
+
+
+@inner
+def _group_levels(tally: Ints, size: int, ordered: bool, group_of: Ints, group_rows: Ints, ranked: Ints) -> int:
+    """Splits keep a group together. A null, and a level that no row has, is in group -1. Returns the count."""
     present = 0
     for level in range(size):
         present += tally[level] > 0
-    group_of, rows = np.full(256, -1, np.int64), np.zeros(present, np.int64)
-    groups, pool = 0, -1
+    groups, pool, group_of[size] = 0, -1, -1
     for level in range(size):
+        group = -1
         if tally[level]:
-            rare = not ordered and present > _FEW_LABELS and tally[level] < _FEW_ROWS
-            if rare and pool >= 0:
-                group_of[level] = pool
-            else:
-                group_of[level], pool = groups, groups if rare else pool
-                groups += 1
-            rows[group_of[level]] += tally[level]
-    return group_of, rows[:groups]
+            is_rare = not ordered and present > _FEW_LABELS and tally[level] < _FEW_ROWS
+            group = pool if is_rare and pool >= 0 else groups
+            pool = group if is_rare else pool
+            if group == groups:
+                group_rows[group], ranked[group], groups = 0, group, groups + 1
+            group_rows[group] += tally[level]
+        group_of[level] = group
+    return groups
 
 
-@kernel
-def sum_features(column: Codes, rows: Ints, group_of: Ints, groups: int, features: Features) -> Floats:
-    dense, slots = features.dense, features.slots
-    sums = np.zeros((groups, features.starts[-1] + 1))
+@inner
+def _sum_features(
+    column: Codes, rows: Ints, group_of: Ints, groups: int,
+    dense: Floats, slots: Ints, width: int, sums: Floats, totals: Floats,
+) -> None:  # fmt: skip
+    for group in range(groups):
+        for f in range(width + 1):
+            sums[group, f] = totals[f] = 0.0
     for i in range(len(rows)):
         group = group_of[column[rows[i]]]
         if group >= 0:
             for f in range(dense.shape[1]):
                 sums[group, f] += dense[i, f]
             for j in range(slots.shape[1]):
-                sums[group, slots[i, j]] += 1
-    return sums
-
-
-@kernel
-def principal_order(sums: Floats, totals: Floats, starts: Ints, scales: Floats) -> Ints:
-    """Groups of labels along the main direction in which their rows differ, found by power iteration."""
-    groups, width = sums.shape
-    numbers = (starts[0] - 1) // 2
-    units = np.zeros(width)
-    for j in range(numbers):
-        units[1 + 2 * j] = np.sqrt(scales[j] / totals[0])
-    for j in range(len(starts) - 1):
-        for f in range(starts[j], starts[j + 1]):
-            units[f] = np.sqrt(scales[numbers + j] / 2 / max(totals[f], 1.0))
-    gaps, scores = np.zeros((groups, width)), np.empty(groups)
-    for g in range(groups):
-        scores[g] = np.sin(g + 1.0)  # any start without a pattern
+                sums[group, slots[i, j] if slots[i, j] < width else width] += 1.0
+    for group in range(groups):
         for f in range(width):
-            gaps[g, f] = (sums[g, f] - totals[f] * sums[g, 0] / totals[0]) * units[f] / max(sums[g, 0], 1.0)
-    for _ in range(_POWER_STEPS):
-        direction = np.zeros(width)
-        for g in range(groups):
-            for f in range(width):
-                direction[f] += gaps[g, f] * scores[g] * sums[g, 0]
-        for g in range(groups):
-            scores[g] = 0
-            for f in range(width):
-                scores[g] += gaps[g, f] * direction[f]
-    order = np.arange(groups)
-    for i in range(1, groups):
-        while i and scores[order[i - 1]] > scores[order[i]]:
-            order[i - 1], order[i] = order[i], order[i - 1]
-            i -= 1
-    return order
+            totals[f] += sums[group, f]
 
 
-@kernel
-def fall(left: Floats, totals: Floats, starts: Ints, scales: Floats, xlogx: Floats) -> float:
-    """Rows times the weighted fall in impurity, if the rows that sum to `left` are split off."""
-    numbers = (starts[0] - 1) // 2
-    gain = 0.0
-    for j in range(numbers):
-        some, rows = left[2 + 2 * j], totals[2 + 2 * j]
-        if 0 < some < rows:
-            gap = left[1 + 2 * j] * rows - totals[1 + 2 * j] * some
-            gain += scales[j] * gap * gap / (some * (rows - some) * rows)
-    for j in range(len(starts) - 1):
-        if scales[numbers + j]:
-            some, rows, nats = np.uint64(0), np.uint64(0), 0.0
-            for f in range(starts[j], starts[j + 1]):
-                here, both = np.uint64(np.int64(left[f])), np.uint64(np.int64(totals[f]))
-                some, rows = some + here, rows + both
-                nats += xlogx[here] + xlogx[both - here] - xlogx[both]
-            gain += scales[numbers + j] * (nats + xlogx[rows] - xlogx[some] - xlogx[rows - some])
-    return gain
-
-
-@kernel
-def best_split(
-    column: Codes,
-    size: int,
-    ordered: bool,
-    rows: Ints,
-    judged: Ints,
-    features: Features,
-    scales: Floats,
-    min_leaf: int,
-    xlogx: Floats,
-) -> tuple[float, Bools]:
-    """The gain over the `judged` rows, or -inf, and the levels that go right. Each side has min_leaf of `rows`."""
-    goes_right = np.zeros(256, np.bool_)
-    group_of, group_rows = group_levels(count_levels(column, rows), size, ordered)
-    groups = len(group_rows)
-    if groups < 2:
-        return -np.inf, goes_right
-    sums = sum_features(column, judged, group_of, groups, features)
-    totals, left, observed = np.zeros(sums.shape[1]), np.zeros(sums.shape[1]), 0
+@inner
+def _rank_labels(
+    sums: Floats, groups: int, totals: Floats, starts: Ints, scales: Floats, own: int,
+    direction: Floats, scores: Floats, ranked: Ints,
+) -> None:  # fmt: skip
+    """Sorts the groups along the main direction in which the other judges differ, found by power iteration."""
+    numbers, width = len(scales) - len(starts) + 1, starts[-1]
     for g in range(groups):
-        observed += group_rows[g]
-        for f in range(len(totals)):
-            totals[f] += sums[g, f]
-    order = np.arange(groups) if ordered or groups == 2 else principal_order(sums, totals, features.starts, scales)
-    impurity_unit = scales.max()
-    best, cut, taken, mostly_right = -np.inf, 0, 0, False
-    for i in range(groups - 1):
-        taken += group_rows[order[i]]
-        for f in range(len(left)):
-            left[f] += sums[order[i], f]
-        if min_leaf <= taken <= observed - min_leaf:
-            gain = fall(left, totals, features.starts, scales, xlogx)
-            if gain > best:
-                best, cut, mostly_right = gain, i + 1, 2 * taken < observed
-    is_right = np.zeros(groups, np.bool_)
-    for i in range(cut, groups):
-        is_right[order[i]] = True
-    last_left, first_right = 0, size
-    for level in range(size):
-        goes_right[level] = mostly_right if group_of[level] < 0 else is_right[group_of[level]]
-        if group_of[level] >= 0:
-            last_left = last_left if goes_right[level] else level
-            first_right = min(first_right, level) if goes_right[level] else first_right
-    if ordered:  # halfway across the gap
-        for level in range(size):
-            goes_right[level] = 2 * level > last_left + first_right
-    return best - (0.0 if ordered else 2.0 * (groups - 2) * impurity_unit), goes_right
+        scores[g] = (g + 1) * (g + 1) * 40503 & 0xFFFF  # any start without a pattern
+    for _ in range(_POWER_STEPS):
+        mean = 0.0
+        for g in range(groups):
+            mean += scores[g] * sums[g, 0] / totals[0]
+        for j in range(len(scales)):
+            first, end = (1 + j, 2 + j) if j < numbers else (starts[j - numbers], starts[j - numbers + 1])
+            for f in range(first, end):
+                pull = 0.0
+                for g in range(groups):
+                    pull += sums[g, f] * (scores[g] - mean)
+                # Near the node's shares, a fall in entropy is half a chi-squared distance.
+                direction[f] = pull * scales[j] * (j != own) / (totals[0] if j < numbers else 2 * totals[f] + 1e-9)
+        for g in range(groups):
+            score = 0.0
+            for f in range(1, width):
+                score += sums[g, f] * direction[f] if f <= numbers or f >= starts[0] else 0.0
+            scores[g] = score / sums[g, 0] if sums[g, 0] else 0.0
+    for g in range(groups):
+        place = g
+        while place and scores[ranked[place - 1]] > scores[g]:
+            ranked[place], place = ranked[place - 1], place - 1
+        ranked[place] = g
 
 
-@kernel
-def best_splits(
-    codes: Codes,
-    sizes: Ints,
-    ordered: Bools,
-    order: Ints,
-    spans: Ints,
-    candidates: Ints,
-    factors: Floats,
-    impurity: Impurity,
-    min_leaf: int,
-    most_rows: int,
-    xlogx: Floats,
-) -> tuple[Floats, Ints, Bools]:
-    """For each span of rows: the gain a row, the variable and the levels that go right. `tried` is (spans, candidates).
-
-    Gains come from at most `most_rows` rows of a span, one from each of as many equal stretches.
-    """
-    gains, variables = np.full(len(spans), -np.inf), np.full(len(spans), -1, np.int64)
-    sides = np.zeros((len(spans), 256), np.bool_)
-    for node in range(len(spans)):
-        rows = order[spans[node, 0] : spans[node, 1]]
-        if len(rows) < 2 * min_leaf:
+@inner
+def _best_cut(
+    sums: Floats, ranked: Ints, group_rows: Ints, observed: int, min_leaf: int,
+    totals: Floats, left: Floats, starts: Ints, seen: Ints, scales: Floats, xlogx: Floats,
+) -> tuple[float, int, int]:  # fmt: skip
+    """Rows times the best weighted fall in impurity, or -inf; and the groups and the rows that then go left."""
+    best, cut, best_taken, taken, numbers, width = -np.inf, 0, 0, 0, len(seen), starts[-1]
+    for f in range(width):
+        left[f] = 0.0
+    for i in range(len(ranked) - 1):
+        group = ranked[i]
+        taken += group_rows[group]
+        for f in range(width):
+            left[f] += sums[group, f]
+        if taken < min_leaf or observed - taken < min_leaf:
             continue
-        judged = np.empty(min(len(rows), most_rows), rows.dtype)
-        for i in range(len(judged)):
-            first, end = i * len(rows) // len(judged), (i + 1) * len(rows) // len(judged)
-            judged[i] = rows[first + int(i * 0.6180339887498949 % 1 * (end - first))]  # in step with no period
-        features = describe_rows(codes, sizes, judged, impurity, xlogx)
-        for variable in candidates:
-            scales, numbers = features.scales.copy(), len(impurity.numbers)
-            for j in range(len(scales)):
-                if variable == (impurity.numbers[j] if j < numbers else impurity.labels[j - numbers]):
-                    scales[j] *= impurity.own_weight
-            gain, goes_right = best_split(
-                codes[variable],
-                sizes[variable],
-                ordered[variable],
-                rows,
-                judged,
-                features,
-                scales,
-                min_leaf,
-                xlogx,
-            )
-            gain *= factors[node, variable] / len(judged)
-            if gain > gains[node]:
-                gains[node], variables[node] = gain, variable
-                for level in range(256):
-                    sides[node, level] = goes_right[level]
-    return gains, variables, sides
+        gain = 0.0
+        for j in range(numbers):
+            some, rows = left[seen[j]], totals[seen[j]]
+            if 0 < some < rows:
+                gap = left[1 + j] * rows - totals[1 + j] * some
+                gain += scales[j] * gap * gap / (some * (rows - some) * rows)
+        for j in range(len(starts) - 1):
+            if scales[numbers + j]:
+                here, everywhere, nats = np.uint64(0), np.uint64(0), 0.0  # unsigned: no check for negative indices
+                for f in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                    a, both = np.uint64(np.int64(left[f])), np.uint64(np.int64(totals[f]))
+                    here, everywhere = here + a, everywhere + both
+                    nats += xlogx[a] + xlogx[both - a] - xlogx[both]
+                gain += scales[numbers + j] * (nats + xlogx[everywhere] - xlogx[here] - xlogx[everywhere - here])
+        if gain > best:
+            best, cut, best_taken = gain, i + 1, taken
+    return best, cut, best_taken
+
+
+@inner
+def _mark_sides(
+    size: int, ordered: bool, group_of: Ints, place_of: Ints, cut: int, mostly_right: bool, goes_right: Bools
+) -> None:
+    """A label that no row has follows most rows. A threshold lies halfway across the gap between the sides."""
+    last_left, first_right = 0, size
+    for level in range(256):
+        goes_right[level] = level < size and mostly_right
+        if level < size and group_of[level] >= 0:
+            goes_right[level] = place_of[group_of[level]] >= cut
+            last_left = last_left if goes_right[level] else level
+            first_right = level if goes_right[level] and level < first_right else first_right
+    for level in range(size * ordered):
+        goes_right[level] = 2 * level > last_left + first_right

@@ -1,13 +1,15 @@
 """One variable's distribution at every node of a tree, each node correcting its parent's by its own counts."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.kernels.jit import kernel
+from pgm_dask.kernels.jit import inner, scratch_kernel
 
 FLOOR_ROWS = 0.01  # of the whole table's distribution in every node, so that long paths drive no cell toward zero
+_WORK_ROWS = 3  # below the path: a prior, and the two rows that are blurred
 _TINY = 1e-100  # keeps the decaying sums of a blur clear of subnormal floats, which are slow
 
 
@@ -38,8 +40,83 @@ class Line(NamedTuple):
     joined: Bools  # cells that share counts with their neighbours: no label, point mass, tail or None does
 
 
-@kernel
-def blur(values: Floats, decay: float) -> None:
+class Smoother:
+    """Walks down a tree, and keeps the distributions of the nodes above the current one."""
+
+    def __init__(self, walk: Walk, line: Line, counts: Counts) -> None:
+        self._walk, self._line, self._counts = walk, line, counts
+        self._path = np.empty((int(walk.depth.max()) + 1 + _WORK_ROWS, len(line.base)))
+
+    def scores(self, strength: float, width: float, held: Counts, scored: Bools) -> Floats:
+        """At each `scored` node, the log-probability of its `held` cells; 0 at the others."""
+        scores = np.zeros(len(scored))
+        self._run(0, strength, width, scored, held, scores, self._path[:0])
+        return scores
+
+    def leaves(self, strength: float, width: float, at_once: int) -> Iterator[Floats]:
+        """(leaves, cells) probabilities, a few leaves at a time."""
+        leaves = np.flatnonzero(self._walk.is_leaf)
+        for first in range(0, len(leaves), at_once):
+            nodes = leaves[first : first + at_once]
+            masses, start = np.empty((len(nodes), len(self._line.base))), leaves[first - 1] + 1 if first else 0
+            self._run(
+                int(start), strength, width, self._walk.is_leaf[: nodes[-1] + 1], self._counts, np.empty(0), masses
+            )
+            yield masses
+
+    def _run(
+        self, first: int, strength: float, width: float, wanted: Bools, held: Counts, scores: Floats, masses: Floats
+    ) -> None:
+        walk, path = self._walk, self._path
+        nodes = walk.depth, walk.spans, walk.entered_by == self._line.variable, walk.admits, wanted
+        _walk(first, *nodes, *self._line[1:], *self._counts, *held, strength, width, path, scores, masses)
+
+
+@scratch_kernel
+def _walk(
+    first: int, depth: Ints, spans: Ints, is_cut: Bools, admits: Bools, wanted: Bools,
+    levels: Ints, base: Floats, joined: Bools,
+    starts: Ints, cells: Ints, counts: Ints, held_starts: Ints, held_cells: Ints, held_counts: Ints,
+    strength: float, width: float, path: Floats, scores: Floats, masses: Floats,
+) -> None:  # fmt: skip
+    """Puts out the `wanted` nodes' masses if there is room for them, and else their scores.
+
+    A node has its own counts, spread, and its parent's distribution, cut to its box and worth `strength` rows.
+    """
+    size, filled = len(base), 0
+    prior, work = path[len(path) - _WORK_ROWS], path[len(path) - 2 :]
+    for node in range(first, len(wanted)):
+        out = path[depth[node]]
+        if depth[node] == 0:
+            for i in range(size):
+                out[i] = base[i]
+        else:
+            parent, prior_mass, base_mass, rows = path[depth[node] - 1], 0.0, 0.0, 0.0
+            for i in range(size):
+                prior[i] = 0.0 if is_cut[node] and not admits[node, levels[i]] else parent[i]
+                prior_mass += prior[i]
+                base_mass += base[i] * (prior[i] > 0)
+            for i in range(size):
+                prior[i], out[i] = prior[i] * (1 / prior_mass), 0.0
+            for k in range(starts[spans[node, 0]], starts[spans[node, 1]]):
+                out[cells[k]] += counts[k]
+                rows += counts[k]
+            if width > 0:
+                _spread(out, prior, joined, width, work)
+            floor, unit = FLOOR_ROWS / base_mass, 1 / (rows + strength + FLOOR_ROWS)
+            for i in range(size):
+                out[i] = (out[i] + strength * prior[i] + floor * base[i] * (prior[i] > 0)) * unit
+        if wanted[node] and len(masses):
+            for i in range(size):
+                masses[filled, i] = out[i]
+            filled += 1
+        elif wanted[node]:
+            for k in range(held_starts[spans[node, 0]], held_starts[spans[node, 1]]):
+                scores[node] += held_counts[k] * np.log(out[held_cells[k]])
+
+
+@inner
+def _blur(values: Floats, decay: float) -> None:
     """Two rows at once, in place: an exponential decay to the right and one to the left, in time linear in cells."""
     size = values.shape[1]
     a = b = 0.0
@@ -52,8 +129,8 @@ def blur(values: Floats, decay: float) -> None:
         b = values[1, i] = values[1, i] + decay * b
 
 
-@kernel
-def spread(counts: Floats, prior: Floats, joined: Bools, width: float, work: Floats) -> None:
+@inner
+def _spread(counts: Floats, prior: Floats, joined: Bools, width: float, work: Floats) -> None:
     """Replaces the counts by the prior times blurred counts over blurred prior: smooth, yet with the prior's detail."""
     rows = total = first = second = 0.0
     for i in range(len(counts)):
@@ -62,85 +139,13 @@ def spread(counts: Floats, prior: Floats, joined: Bools, width: float, work: Flo
         rows, total, first, second = rows + work[0, i], total + weight, first + weight * i, second + weight * i * i
     if rows == 0:
         return
-    variance = max(second / total - (first / total) ** 2, 0.0) * width**2 * rows**-0.4 / 2
+    variance = np.abs(second / total - first * first / (total * total)) * width * width * rows**-0.4 / 2
     decay = variance / (variance + 1 + np.sqrt(2 * variance + 1))  # that of a two-sided decay with this variance
-    blur(work, decay)
-    blur(work, decay)
+    for _ in range(2):
+        _blur(work, decay)
     total = 0.0
     for i in range(len(counts)):
         work[0, i] *= prior[i] * joined[i] / work[1, i]
         total += work[0, i]
     for i in range(len(counts)):
         counts[i] = work[0, i] * (rows / total) if joined[i] else counts[i]
-
-
-@kernel
-def gather(counts: Counts, first: int, end: int, out: Floats) -> float:
-    rows = 0
-    for i in range(len(out)):
-        out[i] = 0
-    for k in range(counts.starts[first], counts.starts[end]):
-        out[counts.cells[k]] += counts.counts[k]
-        rows += counts.counts[k]
-    return float(rows)
-
-
-@kernel
-def descend(
-    walk: Walk, node: int, line: Line, counts: Counts, strength: float, width: float, path: Floats, work: Floats
-) -> None:
-    """Fills path[depth] from path[depth - 1], which counts for `strength` rows once it is cut to the node's box."""
-    out = path[walk.depth[node]]
-    if walk.depth[node] == 0:
-        for i in range(len(out)):
-            out[i] = line.base[i]
-        return
-    parent, prior, admits = path[walk.depth[node] - 1], work[2], walk.admits[node]
-    is_cut = walk.entered_by[node] == line.variable
-    prior_mass = base_mass = 0.0
-    for i in range(len(out)):
-        prior[i] = 0.0 if is_cut and not admits[line.levels[i]] else parent[i]
-        prior_mass += prior[i]
-        base_mass += line.base[i] * (prior[i] > 0)
-    for i in range(len(out)):
-        prior[i] *= 1 / prior_mass
-    rows = gather(counts, walk.spans[node, 0], walk.spans[node, 1], out)
-    if width > 0:
-        spread(out, prior, line.joined, width, work)
-    floor, unit = FLOOR_ROWS / base_mass, 1 / (rows + strength + FLOOR_ROWS)
-    for i in range(len(out)):
-        out[i] = (out[i] + strength * prior[i] + floor * line.base[i] * (prior[i] > 0)) * unit
-
-
-@kernel
-def held_out_scores(
-    walk: Walk, line: Line, fit: Counts, held: Counts, strength: float, width: float, scored: Bools
-) -> Floats:
-    """At each `scored` node, the log-probability of its held-out cells."""
-    size = len(line.base)
-    path, work, scores = np.empty((walk.depth.max() + 1, size)), np.empty((3, size)), np.zeros(len(scored))
-    for node in range(len(scored)):
-        descend(walk, node, line, fit, strength, width, path, work)
-        if scored[node]:
-            gather(held, walk.spans[node, 0], walk.spans[node, 1], work[0])
-            for i in range(size):
-                if work[0, i]:
-                    scores[node] += work[0, i] * np.log(path[walk.depth[node], i])
-    return scores
-
-
-@kernel
-def leaf_distributions(
-    walk: Walk, first: int, line: Line, counts: Counts, strength: float, width: float, path: Floats, out: Floats
-) -> int:
-    """Walks on from node `first` until `out` is full of leaves. Returns the next node; `path` keeps the way down."""
-    work = np.empty((3, len(line.base)))
-    node, filled = first, 0
-    while filled < len(out):
-        descend(walk, node, line, counts, strength, width, path, work)
-        if walk.is_leaf[node]:
-            for i in range(len(line.base)):
-                out[filled, i] = path[walk.depth[node], i]
-            filled += 1
-        node += 1
-    return node

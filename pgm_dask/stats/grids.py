@@ -10,17 +10,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.grid import Grid
+from pgm_dask.kernels.histograms import density_changes
 
 MAX_POINT_MASSES = 16
 _POINT_MASS_RATIO = 10  # how many times as frequent as its neighbours a point mass is
 _NEIGHBOURS = 10  # distinct values on each side
 _MIN_ROWS = 5  # in a stretch that has any
+_FEWEST_CELLS, _MOST_CELLS = 16, 256  # that the rows are shared among
 _MAX_STRETCHES = 512
 _MAX_CANDIDATES = 4096
 
 
 def choose_grid(sample: Floats, extremes: Floats, *, whole: bool, starts_at_zero: bool, cuts: Floats) -> Grid:
-    """`extremes` are those of the whole column; `cuts` become edges; `starts_at_zero` says that 0 is a natural floor."""
+    """`extremes` are those of the whole column; `cuts` become edges; `starts_at_zero` makes 0 a natural floor."""
     values, counts = np.unique(sample, return_counts=True)
     is_point = np.zeros(len(values), bool) if whole else _point_masses(values, counts)
     points = values[is_point]
@@ -34,9 +36,11 @@ def choose_grid(sample: Floats, extremes: Floats, *, whole: bool, starts_at_zero
         values, counts = values[~is_point], counts[~is_point]
         edges = _cut_evenly(_density_changes(values, counts, low, high, step), values, counts, step)
     cuts = np.ceil(cuts) - 0.5 if whole else cuts
-    edges = np.concatenate([edges, cuts[(cuts > low) & (cuts < high)], points, [floor] * int(never_negative)])
-    edges = np.unique(np.floor(edges) + 0.5 if whole else edges)
     tail_scale = float(np.std(sample)) or (1.0 if whole else abs(float(sample[0])) or 1.0)
+    # Down to zero the cells double in width, so that their pseudo-counts can fall off as a tail does.
+    descent = np.append(np.maximum(low - tail_scale * (2.0 ** np.arange(1, 64) - 1), floor), floor)
+    edges = np.concatenate([edges, cuts[(cuts > low) & (cuts < high)], points, descent if never_negative else []])
+    edges = np.unique(np.floor(edges) + 0.5 if whole else edges)
     return Grid(np.sort(np.concatenate([[-np.inf], edges, points, [np.inf]])), tail_scale, whole, bool(never_negative))
 
 
@@ -69,19 +73,7 @@ def _density_changes(values: Floats, counts: Ints, low: float, high: float, step
     before = np.concatenate([[0], np.cumsum(counts)])[np.searchsorted(values, candidates)]
     before[-1] = counts.sum()
     significant = np.log(counts.sum() + 1) / 2 + 2
-    edges, stretches = [0, len(candidates) - 1], [(0, len(candidates) - 1)]
-    for first, last in stretches:  # grows as it is read: wide stretches are halved before narrow ones
-        if last - first < 2 or len(edges) > _MAX_STRETCHES:
-            continue
-        inner = slice(first + 1, last)
-        gains = _fit(before[inner] - before[first], candidates[inner] - candidates[first])
-        gains += _fit(before[last] - before[inner], candidates[last] - candidates[inner])
-        best = int(np.argmax(gains))
-        rows, width = before[last] - before[first], candidates[last] - candidates[first]
-        if rows and gains[best] - rows * np.log(rows / width) > significant:
-            edges.append(first + 1 + best)
-            stretches += [(first, edges[-1]), (edges[-1], last)]
-    return np.asarray(candidates[np.sort(edges)])
+    return np.asarray(candidates[density_changes(candidates, before, significant, _MIN_ROWS, _MAX_STRETCHES)])
 
 
 def _candidate_edges(values: Floats, counts: Ints, low: float, high: float, step: float) -> Floats:
@@ -94,15 +86,9 @@ def _candidate_edges(values: Floats, counts: Ints, low: float, high: float, step
     return np.concatenate([[low], edges, [high]])
 
 
-def _fit(rows: Ints, widths: Floats) -> Floats:
-    """Log-likelihood of rows spread evenly over each width, up to a constant."""
-    fit = rows * np.log(np.maximum(rows, 1) / widths)
-    return np.where((rows > 0) & (rows < _MIN_ROWS), -np.inf, fit)
-
-
 def _cut_evenly(edges: Floats, values: Floats, counts: Ints, step: float) -> Floats:
     """Until no cell has more than its share of the rows, or of the line."""
-    cells = int(np.clip(4 * np.sqrt(counts.sum()), 16, 256))
+    cells = int(np.clip(4 * np.sqrt(counts.sum()), _FEWEST_CELLS, _MOST_CELLS))
     rows = np.bincount(np.searchsorted(edges[1:-1], values, "right"), counts, len(edges) - 1)
     steps = np.maximum(np.rint(np.diff(edges) / step), 1)
     wanted = np.maximum(cells * rows / rows.sum(), np.minimum(rows, cells / 4 * steps / steps.sum()))

@@ -1,7 +1,6 @@
 """Divisive clustering: a joint probability tree that stops where the rows no longer fall apart."""
 
 import math
-from dataclasses import replace
 from typing import Any, Unpack
 
 from pgm_dask.core.draws import stream
@@ -10,10 +9,11 @@ from pgm_dask.learn.columns import CommonOptions
 from pgm_dask.learn.job import open_job
 from pgm_dask.learn.jpt.fitting import fit
 from pgm_dask.learn.jpt.growth import Plan, grow
-from pgm_dask.learn.jpt.learner import coded, smoothing_record
+from pgm_dask.learn.jpt.leaves import smoothing_record
 from pgm_dask.learn.jpt.limits import Limits
+from pgm_dask.learn.jpt.sample import coded, sample_of
 from pgm_dask.learn.jpt.separation import separation_search
-from pgm_dask.learn.jpt.tuning import Trials, trial_plans
+from pgm_dask.learn.jpt.tuning import Trials
 from pgm_dask.models.joint_probability_tree import JointProbabilityTree
 
 _MOST_CLUSTERS = 100  # none is smaller than one in this many rows
@@ -31,12 +31,11 @@ def learn_clusters(data: Any, **options: Unpack[CommonOptions]) -> JointProbabil
     3
     """
     with open_job(data, options) as job:
-        table, sample = coded(job)
-        seed = stream(job.seed, "clusters")
+        table = coded(job)
+        sample, plan = sample_of(table, job.seed), Plan(stream(job.seed, "clusters"))
         limits = Limits(max(math.ceil(table.rows / _MOST_CLUSTERS), _FEWEST_ROWS), _MOST_CLUSTERS)
-        (tree,) = grow(sample, separation_search(table), [Plan(seed)], limits.on_sample(sample.rows / table.rows))
-        trials = Trials(sample, [replace(tree, plan=plan) for plan in trial_plans(seed, sample.rows)])
-        smoothing = trials.smoothing(trials.most_leaves)
+        (tree,) = grow(sample, separation_search(table), [plan], limits.on_sample(sample.rows / table.rows))
+        smoothing = Trials.of_tree(sample, tree).smoothing(len(tree.partition.leaves))
         fitted = fit(table, tree, limits.min_leaf, smoothing)
-    chosen = {"clusters": len(fitted.rows)} | smoothing_record(table, smoothing)
+    chosen = {"clusters": len(fitted.rows)} | smoothing_record(table.schema, smoothing)
     return JointProbabilityTree(table.schema, Training(job.settings, chosen), fitted)

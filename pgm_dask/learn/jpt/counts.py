@@ -27,15 +27,17 @@ class LeafCounts:
     def of(self, variable: int) -> Counts:
         starts = self.cells.indptr[variable * len(self.rows) :][: len(self.rows) + 1].astype(np.int64)
         entries = slice(starts[0], starts[-1])
-        return Counts(starts - starts[0], self.cells.indices[entries].astype(np.int32), self.cells.data[entries].copy())
+        cells, counts = self.cells.indices[entries].astype(np.int32), self.cells.data[entries].astype(np.int64)
+        return Counts(starts - starts[0], cells, counts)
 
 
-def count_leaves(block: Block, tree: GrownTree, sizes: list[int], rows: Ints | None = None) -> LeafCounts:
-    """Over the given rows of the block, or all. `sizes` are the variables' numbers of cells."""
+def count_leaves(block: Block, tree: GrownTree, sizes: list[int], most: int, rows: Ints | None = None) -> LeafCounts:
+    """Over the given rows of the block, or all. `sizes` count the variables' cells; no sum will pass `most`."""
     order = np.arange(block.rows, dtype=np.uint32) if rows is None else rows
     spans, drawn = tree.grouped(block, order)
     spans = spans[tree.partition.leaves]
     parts = [count_cells(block.cells(variable), size, order, spans) for variable, size in enumerate(sizes)]
     distinct, cells, counts = (np.concatenate(field) for field in zip(*parts, strict=True))
+    counts = counts.astype(np.uint32 if most < 2**32 else np.int64)  # a reduction holds several of these at once
     matrix = sparse.csr_array((counts, cells, offsets(distinct).astype(np.int32)), (len(distinct), max(sizes)))
     return LeafCounts(spans[:, 1] - spans[:, 0], matrix, drawn)

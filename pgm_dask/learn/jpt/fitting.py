@@ -17,10 +17,10 @@ from pgm_dask.stats.pieces import Pieces
 from pgm_dask.trees.joint_tree import JointTree
 
 
-def fit(table: Table, tree: GrownTree, min_leaf: int, smoothing: Sequence[Smoothing | None]) -> JointTree:
+def fit(table: Table, tree: GrownTree, min_leaf: int, smoothing: Sequence[Smoothing] | None) -> JointTree:
     """The counts stay on the workers. A split that leaves a side short of min_leaf on all the rows is undone."""
     runner, grown = table.runner, tree.partition
-    total = table.sum("counts", count_leaves, tree, [variable.size for variable in table.schema])
+    total = table.sum("counts", count_leaves, tree, [variable.size for variable in table.schema], table.rows)
     (counts,) = runner.keep([total], "Counting leaves")
     (leaf_rows,) = runner.compute([runner.task("counts", attrgetter("rows"), counts)], "Counting leaves")
     rows, holds = grown.totals(leaf_rows), np.zeros(len(grown), bool)
@@ -33,6 +33,6 @@ def fit(table: Table, tree: GrownTree, min_leaf: int, smoothing: Sequence[Smooth
 
 
 def _fit_variable(
-    index: int, variable: Variable, binning: Binning, walk: Walk, counts: LeafCounts, smoothing: list[Smoothing | None]
+    index: int, variable: Variable, binning: Binning, walk: Walk, counts: LeafCounts, smoothing: list[Smoothing] | None
 ) -> Pieces:
-    return fit_leaves(index, variable, binning, walk, counts.of(index), smoothing[index])
+    return fit_leaves(index, variable, binning, walk, counts.of(index), smoothing[index] if smoothing else None)

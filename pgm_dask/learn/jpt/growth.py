@@ -27,12 +27,15 @@ class Plan:
     held_out: tuple[float, float] = (0.0, 0.0)  # it never sees the rows whose draw falls in this range
     varied: bool = False  # if so, chance has a say in its splits
 
-    def rows(self, block: Block, held_out: bool = False) -> Ints:
+    def divided(self, block: Block) -> tuple[Ints, Ints]:
+        """The rows that the tree grows from, and those that it holds out."""
         low, high = self.held_out
-        if low == high and not held_out:
-            return np.arange(block.rows, dtype=np.uint32)
+        rows = np.arange(block.rows, dtype=np.uint32)
+        if low == high:
+            return rows, rows[:0]
         draws = row_uniforms(self.seed, block.start, block.rows)
-        return np.flatnonzero(((low <= draws) & (draws < high)) == held_out).astype(np.uint32)
+        is_held = (low <= draws) & (draws < high)
+        return rows[~is_held], rows[is_held]
 
 
 class Search(Protocol):
@@ -66,7 +69,7 @@ class GrownTree:
     plan: Plan
     sizes: Ints  # levels of each variable
     partition: Partition
-    guide: Ints
+    guide: Ints  # with `chances`, how each split draws a side for a null
     chances: Floats
     worth: Floats  # rows times gain, but no more than the parent's; -inf for a leaf
 
@@ -77,7 +80,10 @@ class GrownTree:
 
     def grouped(self, block: Block, rows: Ints) -> tuple[Ints, Floats]:
         """Sorts the rows by leaf. For each node: its span of them, and the nats spent on drawing sides for nulls."""
-        routes = Routes(self.partition.variable, self.partition.goes_right, self.guide, self.chances, self.plan.seed)
+        partition = self.partition
+        routes = Routes(
+            partition.variable, partition.goes_right, self.guide, self.chances, partition.depth, self.plan.seed
+        )
         return group_rows(block.codes, self.sizes, int(block.start), routes, rows)
 
     def with_leaves(self, most: int) -> "GrownTree":
@@ -89,9 +95,9 @@ class GrownTree:
 def grow(sample: Table, search: Search, plans: Sequence[Plan], limits: Limits) -> list[GrownTree]:
     """`sample` is one block, which stays on the workers."""
     runner, (block,) = sample.runner, sample.blocks
-    shares = min(max(runner.threads // len(plans), 2), len(search.candidates))
+    shares = min(-(-max(runner.threads, 2) // len(plans)), len(search.candidates))
     groups = [search.candidates[first::shares].copy() for first in range(shares)]
-    trees = [_root(plan, sample.sizes) for plan in plans]
+    trees = [_root(plan, sample) for plan in plans]
     for depth in range(limits.max_depth if groups else 0):
         fronts = {t: nodes for t, tree in enumerate(trees) if len(nodes := _open_nodes(tree, depth, limits))}
         if not fronts:
@@ -107,10 +113,11 @@ def grow(sample: Table, search: Search, plans: Sequence[Plan], limits: Limits) -
     return [tree.with_leaves(limits.max_leaves) for tree in trees]
 
 
-def _root(plan: Plan, sizes: Ints) -> GrownTree:
-    shape = 1, int(sizes.max()) + 1
-    partition = Partition(np.array([-1]), np.zeros(shape, bool))
-    return GrownTree(plan, sizes, partition, np.array([0]), np.zeros(shape, np.float32), np.array([-np.inf]))
+def _root(plan: Plan, sample: Table) -> GrownTree:
+    width = int(sample.sizes.max()) + 1
+    partition = Partition(np.array([-1]), np.zeros((1, width), bool))
+    chances = np.zeros((1, width if sample.has_nulls else 1), np.float32)  # most of what each round sends out
+    return GrownTree(plan, sample.sizes, partition, np.array([0]), chances, np.array([-np.inf]))
 
 
 def _open_nodes(tree: GrownTree, depth: int, limits: Limits) -> Ints:
@@ -123,7 +130,7 @@ def _open_nodes(tree: GrownTree, depth: int, limits: Limits) -> Ints:
 def _search(
     block: Block, tree: GrownTree, nodes: Ints, search: Search, candidates: Ints, min_leaf: int, depth: int
 ) -> Splits:
-    order = tree.plan.rows(block)
+    order, _ = tree.plan.divided(block)
     spans = tree.grouped(block, order)[0][nodes]
     gain, variable, goes_right = search.best(block, order, spans, candidates, min_leaf, tree.plan, depth)
     guide, chances = variable.copy(), np.full(goes_right.shape, 0.5, np.float32)
@@ -134,8 +141,8 @@ def _search(
             guide[i], chances[i] = best_guide(
                 block.codes, tree.sizes, rows, variable[i], goes_right[i], search.witnesses
             )
-    width = tree.chances.shape[1]
-    return Splits(gain, spans[:, 1] - spans[:, 0], variable, goes_right[:, :width], guide, chances[:, :width])
+    goes_right, chances = goes_right[:, : tree.partition.goes_right.shape[1]], chances[:, : tree.chances.shape[1]]
+    return Splits(gain, spans[:, 1] - spans[:, 0], variable, goes_right, guide, chances)
 
 
 def _winners(offers: list[Splits]) -> Splits:

@@ -1,14 +1,15 @@
 """From the counts in a tree's leaves to their distributions."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
+from pgm_dask.core.schema import Schema
 from pgm_dask.core.variables import Gridded, Variable
 from pgm_dask.kernels.knots import linear_pieces
-from pgm_dask.kernels.smoothing import Counts, Line, Walk, leaf_distributions
+from pgm_dask.kernels.smoothing import Counts, Line, Smoother, Walk
 from pgm_dask.stats.binning import Binning
 from pgm_dask.stats.marginals import smooth_marginal
 from pgm_dask.stats.pieces import Pieces
@@ -29,6 +30,14 @@ class Smoothing(NamedTuple):
     def among(self, members: int) -> "Smoothing":
         """Averaging trees smooths too: N of them are taken to be worth the square root of N times the rows."""
         return Smoothing(self.strength / members**0.5, self.width / members**0.1)
+
+
+_UNSMOOTHED = Smoothing(0.1, 0.0)  # for a leaf that never saw a variable: all but exactly its parent's frequencies
+
+
+def smoothing_record(schema: Schema, smoothing: Sequence[Smoothing] | None) -> dict[str, Any]:
+    """What a model says was chosen."""
+    return {"smoothing": {v.name: one._asdict() for v, one in zip(schema, smoothing, strict=True)}} if smoothing else {}
 
 
 def walk_of(partition: Partition, spans: Ints) -> Walk:
@@ -60,7 +69,9 @@ def fit_leaves(
     spans = walk.spans[walk.is_leaf]
     rows = np.diff(offsets(counts.counts)[counts.starts[spans]]).ravel()
     lengths, knots, heights = [], [], []
-    for leaves, masses in _distributions(walk, line, counts, smoothing or Smoothing(0.1, 0.0)):
+    step = max(_CELLS_AT_ONCE // variable.size, 1)
+    for batch, masses in enumerate(Smoother(walk, line, counts).leaves(*(smoothing or _UNSMOOTHED), step)):
+        leaves = slice(batch * step, (batch + 1) * step)
         if not smoothing:
             masses = np.where(rows[leaves, None] > 0, normalised(_dense(counts, spans[leaves], variable.size)), masses)
         if isinstance(variable, Gridded):
@@ -75,15 +86,6 @@ def fit_leaves(
         knots.append(np.nonzero(is_knot)[1].astype(np.min_scalar_type(variable.size)))
         heights.append(dense[is_knot])
     return Pieces(line.base, offsets(np.concatenate(lengths)), np.concatenate(knots), np.concatenate(heights))
-
-
-def _distributions(walk: Walk, line: Line, counts: Counts, smoothing: Smoothing) -> Iterator[tuple[slice, Floats]]:
-    leaves, size = int(walk.is_leaf.sum()), len(line.base)
-    path, node, step = np.empty((walk.depth.max() + 1, size)), 0, max(_CELLS_AT_ONCE // size, 1)
-    for first in range(0, leaves, step):
-        masses = np.empty((min(step, leaves - first), size))
-        node = leaf_distributions(walk, node, line, counts, *smoothing, path, masses)
-        yield slice(first, first + step), masses
 
 
 def _dense(counts: Counts, spans: Ints, size: int) -> Floats:

@@ -1,16 +1,11 @@
 """How large a tree may grow."""
 
 import math
-import numbers
 from dataclasses import dataclass, replace
-from typing import Any
 
-from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.schema import Schema
-from pgm_dask.core.settings import whole_number
 
-_DEEPEST = 100  # a level is a round
-_FEWEST_ROWS = 3  # in a leaf, unless min_leaf says otherwise
+DEEPEST = 100  # unless max_depth says otherwise; a level is a round
 # Unless max_leaves says otherwise: this many cells over all leaves, within these numbers of leaves.
 _CELL_BUDGET, _LOWEST_CAP, _HIGHEST_CAP = 2**23, 32, 4096
 
@@ -19,7 +14,7 @@ _CELL_BUDGET, _LOWEST_CAP, _HIGHEST_CAP = 2**23, 32, 4096
 class Limits:
     min_leaf: int
     max_leaves: int
-    max_depth: int = _DEEPEST
+    max_depth: int = DEEPEST
     min_gain: float = 0.0
 
     def on_sample(self, share: float) -> "Limits":
@@ -28,54 +23,7 @@ class Limits:
         return replace(self, min_leaf=math.ceil(expected + 2 * math.sqrt(expected * (1 - share))))
 
 
-@dataclass(frozen=True)
-class SizeOptions:
-    """The user's options, checked."""
-
-    min_leaf: int | float | None
-    max_leaves: int | None
-    max_depth: int | None
-    min_gain: float | None
-
-    @classmethod
-    def checked(cls, min_leaf: Any, max_leaves: Any, max_depth: Any, min_gain: Any) -> "SizeOptions":
-        if min_gain is not None and not (is_real(min_gain) and min_gain >= 0):
-            raise SettingsError(f"min_gain must be a number, at least 0, not {min_gain!r}.")
-        return cls(
-            None if min_leaf is None else _rows_or_share(min_leaf),
-            None if max_leaves is None else whole_number("max_leaves", max_leaves, 1),
-            None if max_depth is None else whole_number("max_depth", max_depth, 0),
-            None if min_gain is None else float(min_gain),
-        )
-
-    @property
-    def are_open(self) -> bool:
-        return self == SizeOptions(None, None, None, None)
-
-    def limits(self, schema: Schema) -> Limits:
-        if isinstance(self.min_leaf, float):
-            min_leaf = max(math.ceil(round(self.min_leaf * schema.rows, 6)), 1)
-        else:
-            min_leaf = self.min_leaf or (_FEWEST_ROWS if self.are_open else 1)
-        if self.min_leaf and min_leaf > schema.rows:
-            raise SettingsError(f"min_leaf is {min_leaf:,}, but the data has only {schema.rows:,} rows. Lower it.")
-        max_depth = _DEEPEST if self.max_depth is None else self.max_depth
-        return Limits(min_leaf, self.max_leaves or leaf_cap(schema), max_depth, self.min_gain or 0.0)
-
-
 def leaf_cap(schema: Schema) -> int:
-    """Bounds the model and the counts behind it. Many labels are stored sparsely, and few still cost their search."""
-    cells = sum(min(max(variable.size, 32), 256) for variable in schema)
+    """Bounds the model and the work behind it. Many cells are stored sparsely, and few still cost their search."""
+    cells = sum(max(32, min(variable.size, 256), variable.size // 16) for variable in schema)
     return min(max(_CELL_BUDGET // cells, _LOWEST_CAP), _HIGHEST_CAP)
-
-
-def is_real(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _rows_or_share(min_leaf: Any) -> int | float:
-    if is_real(min_leaf) and isinstance(min_leaf, numbers.Integral) and int(min_leaf) >= 1:
-        return int(min_leaf)
-    if is_real(min_leaf) and 0 < min_leaf <= 1:
-        return float(min_leaf)
-    raise SettingsError(f"min_leaf must be a whole number of rows, or a share above 0 and up to 1, not {min_leaf!r}.")

@@ -9,7 +9,7 @@ from pgm_dask.core.block import Block
 from pgm_dask.core.variables import Gridded, Labelled, Variable
 from pgm_dask.engine.table import Table
 from pgm_dask.learn.jpt.growth import Plan
-from pgm_dask.learn.jpt.impurity import MOST_JUDGES, ImpuritySearch, impurity_search
+from pgm_dask.learn.jpt.impurity import MOST_JUDGES, Criterion, ImpuritySearch, impurity_search
 from pgm_dask.stats.modes import deepest_valley, two_heaps
 
 
@@ -53,7 +53,7 @@ class SeparationSearch:
 
 
 def separation_search(table: Table) -> SeparationSearch:
-    by_labels = impurity_search(table, [], {}, own_weight=0.0)
+    by_labels = impurity_search(table, [], {}, Criterion(own_weight=0.0, power=0.0))
     edges = {v: _edges(variable) for v, variable in enumerate(table.schema) if _has_shape(variable)}
     levels = {v: table.binnings[v].of_cell[: len(edges[v]) - 1] for v in edges}
     return SeparationSearch(by_labels.candidates, by_labels.witnesses, by_labels, edges, levels)
@@ -68,7 +68,7 @@ def _has_shape(variable: Variable) -> bool:
 
 
 def _edges(variable: Variable) -> Floats:
-    """Each of a few integers reaches halfway to its neighbours. The tails, which hold no training row, have no width."""
+    """Each of a few integers reaches halfway to its neighbours. The tails hold no training row, and get no width."""
     if isinstance(variable, Gridded):
         return np.clip(variable.grid.edges, variable.grid.edges[1], variable.grid.edges[-2])
     assert isinstance(variable, Labelled)

@@ -1,7 +1,7 @@
 """Chooses a tree's size, and each variable's smoothing, by the likelihood of rows that trial trees did not see."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.block import Block
 from pgm_dask.core.variables import Variable
 from pgm_dask.engine.table import Table
-from pgm_dask.kernels.smoothing import Counts, Line, Walk, held_out_scores
+from pgm_dask.kernels.smoothing import Counts, Smoother, Walk
 from pgm_dask.learn.jpt.counts import LeafCounts, count_leaves
 from pgm_dask.learn.jpt.growth import GrownTree, Plan
 from pgm_dask.learn.jpt.leaves import Smoothing, line_of, walk_of
@@ -46,7 +46,12 @@ class Trials:
         self._sample = sample
         self._trials = runner.keep([runner.task("counts", _count, *sample.blocks, t, sizes) for t in trees], "Counting")
         self._settled: dict[int, Smoothing] = {}  # found on the way to the size
-        self.most_leaves = max(len(tree.partition.leaves) for tree in trees)
+        self._most_leaves = max(len(tree.partition.leaves) for tree in trees)
+
+    @classmethod
+    def of_tree(cls, sample: Table, tree: GrownTree) -> "Trials":
+        """Holds rows out of the leaves only, which spares growing more trees."""
+        return cls(sample, [replace(tree, plan=plan) for plan in trial_plans(tree.plan.seed, sample.rows)])
 
     def smoothing(self, leaves: int) -> list[Smoothing]:
         """The best for each variable, in trees cut back to this many leaves."""
@@ -58,10 +63,10 @@ class Trials:
 
     def size(self, variables: Sequence[int], with_weights: bool) -> int:
         """The fewest leaves that explain the variables about as well as any number does."""
-        leaves, runner = self.most_leaves, self._sample.runner
+        leaves, runner = self._most_leaves, self._sample.runner
         ((weight_gains, rows),) = runner.compute([runner.task("size", _weight_gains, self._trials, leaves)], "Sizing")
         for _ in range(2):  # the best smoothing and the best size depend on each other
-            arguments = self._trials, leaves, self.most_leaves
+            arguments = self._trials, leaves, self._most_leaves
             found = by_variable(self._sample, "size", _gains, variables, *arguments, label="Choosing the size")
             gains = sum(gains for _, gains in found)
             scores = np.concatenate([[0], np.cumsum(gains + with_weights * weight_gains)])
@@ -73,25 +78,25 @@ class Trials:
 
 
 def _count(block: Block, tree: GrownTree, sizes: list[int]) -> _Trial:
-    return _Trial(tree, *(count_leaves(block, tree, sizes, tree.plan.rows(block, held)) for held in (False, True)))
+    return _Trial(tree, *(count_leaves(block, tree, sizes, block.rows, rows) for rows in tree.plan.divided(block)))
 
 
 def _choose(index: int, variable: Variable, binning: Binning, trials: list[_Trial], leaves: int) -> Smoothing:
+    walks = [_thinned_walk(trial.tree, leaves, _SCORED_LEAVES // len(trials)) for trial in trials]
     cases = [
-        (_thinned_walk(trial.tree, leaves, _SCORED_LEAVES // len(trials)), *_counted(index, variable, binning, trial))
-        for trial in trials
+        (*_smoother(index, variable, binning, t, walk), walk.is_leaf) for t, walk in zip(trials, walks, strict=True)
     ]
 
     @cache
     def score(strength: int, width: int) -> float:
         smoothing = _STRENGTHS[strength], _WIDTHS[width]
-        return sum(float(held_out_scores(*case, *smoothing, case[0].is_leaf).sum()) for case in cases)
+        return sum(float(smoother.scores(*smoothing, held, scored).sum()) for smoother, held, scored in cases)
 
     strength, width = _FIRST_GUESS
     if variable.kind == "categorical":
         return Smoothing(float(_STRENGTHS[_climb(partial(score, width=0), strength, len(_STRENGTHS))]), 0.0)
     for _ in range(2):
-        strength = _climb(lambda s, w=width: score(s, w), strength, len(_STRENGTHS))  # type: ignore[misc]
+        strength = _climb(lambda s: score(s, width), strength, len(_STRENGTHS))  # noqa: B023
         width = _climb(partial(score, strength), width, len(_WIDTHS))
     return Smoothing(float(_STRENGTHS[strength]), float(_WIDTHS[width]))
 
@@ -106,9 +111,10 @@ def _climb(score: Callable[[int], float], start: int, size: int) -> int:
     return start
 
 
-def _counted(index: int, variable: Variable, binning: Binning, trial: _Trial) -> tuple[Line, Counts, Counts]:
+def _smoother(index: int, variable: Variable, binning: Binning, trial: _Trial, walk: Walk) -> tuple[Smoother, Counts]:
+    """And the held-out counts for it to score."""
     fit = trial.fit.of(index)
-    return line_of(index, variable, binning, fit, smooth=True), fit, trial.held.of(index)
+    return Smoother(walk, line_of(index, variable, binning, fit, smooth=True), fit), trial.held.of(index)
 
 
 def _thinned_walk(tree: GrownTree, leaves: int, most: int) -> Walk:
@@ -128,8 +134,8 @@ def _gains(
     for trial in trials:
         partition = trial.tree.partition
         walk, scores = walk_of(partition, partition.spans), np.empty(len(partition))
-        counted = _counted(index, variable, binning, trial)
-        scores[partition.depth_first] = held_out_scores(walk, *counted, *smoothing, np.ones(len(partition), bool))
+        smoother, held = _smoother(index, variable, binning, trial, walk)
+        scores[partition.depth_first] = smoother.scores(*smoothing, held, np.ones(len(partition), bool))
         gains += _by_rank(trial.tree, scores, most)
     return smoothing, gains
 
