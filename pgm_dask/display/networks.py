@@ -56,7 +56,7 @@ def _picture(
     pairs.add_weighted_edges_from((a, b, information[a, b]) for a, b in edges)
     kept = _strongest(pairs, max(_ALWAYS_LEGIBLE, min(2 * len(variables), len(variables) + _MOST_CROSS_LINKS)), target)
     if len(kept.edges) < len(pairs.edges):
-        caption += f"Of {len(pairs.edges):,} connections, {len(kept.edges):,} are drawn: the strongest, and enough to connect the rest."
+        caption += f"Of {len(pairs.edges):,} connections, the {len(kept.edges):,} that matter most are drawn."
     depths, directed = _depths(kept), set(edges)
     top = max((information[edge] for edge in edges), default=0) or 1
 

@@ -65,7 +65,7 @@ def test_a_density_and_its_point_mass_add_up_to_one():
 
 @pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
 def test_names_and_labels_stay_text(learn):
-    model = learn(pd.DataFrame({name: NAMES * 40 for name in NAMES}))
+    model = learn(pd.DataFrame(dict.fromkeys(NAMES, NAMES * 40)))
     answer = model.posterior(NAMES[0])
     for thing in (model, answer):
         page = ElementTree.fromstring(thing._repr_html_())

@@ -68,7 +68,7 @@ def test_the_target_has_its_associations_and_the_page_says_how_the_model_was_lea
     assert page.locator("#associations .name").all_text_contents() == list(table.index)
     assert drawn(page.locator("#effects .chart").first)[0]["x"] == pytest.approx([*table["by_value"].iloc[0].values()])
     expect(page.locator("#left-out + table")).to_contain_text("empty")
-    expect(page.locator("#columns tr", has_text="sex")).to_contain_text(f"{penguins['sex'].isna().mean():.1%}")
+    expect(page.locator("#columns tbody tr", has_text="sex")).to_contain_text(f"{penguins['sex'].isna().mean():.1%}")
     assert {"k3", "held out-12.5"} <= set(page.locator("#learning tr").all_text_contents())
 
 
@@ -98,7 +98,7 @@ def test_a_mixture_lists_its_members(opened, penguins, learn):
 
 @pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_clusters])
 def test_names_and_labels_stay_text(opened, learn):
-    rows = pd.DataFrame({name: MARKUP * 50 for name in MARKUP})
+    rows = pd.DataFrame(dict.fromkeys(MARKUP, MARKUP * 50))
     page = opened(learn(rows, kinds={MARKUP[1]: "categorical"}), target=MARKUP[0], evaluation={MARKUP[1]: MARKUP[0]})
     assert page.locator("#columns .name").all_text_contents() == MARKUP
     find(page, MARKUP[3])
