@@ -9,6 +9,7 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Codes, Ints, offsets
 from pgm_dask.core.block import Block
 from pgm_dask.kernels.families import BIT_CELLS, BIT_MEMBERS, CHUNK, Rows, count_families
+from pgm_dask.kernels.planes import fill_planes
 
 _BIT_STATES = 16  # with this many states, a variable's bit sets take twice the room of its codes
 _RUN_CELLS = 2**21  # counts held at once: 16 MB
@@ -63,13 +64,8 @@ def countable(codes: Codes, sizes: Ints, used: Bools, first: int, last: int, cac
     packed = used & (sizes <= _BIT_STATES)
     starts = offsets(sizes * packed) + BIT_MEMBERS
     bits, has_nulls = np.zeros((starts[-1], -(-(last - first) // 64) * 8), np.uint8), np.zeros(len(sizes), bool)
-    states = np.arange(1, _BIT_STATES, dtype=np.uint8)[:, None]
-    for variable in np.flatnonzero(packed).tolist():
-        column, size = codes[variable, first:last], int(sizes[variable])
-        planes = bits[starts[variable] : starts[variable + 1], : -(-(last - first) // 8)]
-        planes[1:] = np.packbits(column == states[: size - 1], axis=1)
-        if column.max() == size:
-            planes[0], has_nulls[variable] = np.packbits(column < size), True
+    planes = np.where(packed, starts[:-1], -1)
+    fill_planes(codes, first, last, sizes, planes, bits, has_nulls)
     return Rows(
         codes=codes,
         first=first,
@@ -77,7 +73,7 @@ def countable(codes: Codes, sizes: Ints, used: Bools, first: int, last: int, cac
         sizes=sizes,
         has_nulls=has_nulls,
         bits=bits.view(np.uint64),
-        planes=np.where(packed, starts[:-1], -1),
+        planes=planes,
         hashes=np.random.default_rng(0).integers(2, 2**63, len(bits)),
         conjunctions=np.zeros((cache_slots, 2), np.int64),
         keys=np.empty(CHUNK, np.uint32),
