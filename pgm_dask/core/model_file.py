@@ -1,7 +1,7 @@
 """The model file: a zip of `model.json`, a tree of named records, and `arrays.bin`, the arrays that it points to.
 
 Only dataclasses marked `@stored` are written or rebuilt, so opening a file runs no code from it. Their record names and
-field names are the format: renaming one needs a new VERSION and a migration, while a new field needs only a default.
+field names are the format: a change needs a new VERSION, and a migration unless it only adds a field with a default.
 """
 
 import dataclasses
@@ -28,7 +28,7 @@ _NAMES: dict[type, str] = {}
 
 
 def stored(name: str) -> Callable[[type[T]], type[T]]:
-    """Lets a dataclass into the file. Its fields hold scalars, tuples, dicts by text, arrays, Arrow types and records."""
+    """Lets a dataclass into the file. Fields hold scalars, tuples, dicts by text, arrays, Arrow types and records."""
 
     def register(cls: type[T]) -> type[T]:
         _RECORDS[name], _NAMES[cls] = cls, name

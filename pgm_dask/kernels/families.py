@@ -15,7 +15,7 @@ CHUNK = 2048  # rows whose cell numbers stay in the first-level cache
 BIT_CELLS, BIT_MEMBERS = 2048, 11  # the largest table that is counted from bit sets
 _NEW_CONJUNCTIONS = 200  # each costs a pass over rows / 64 words; for more, a pass over the rows is cheaper
 _KICK_LENGTH = 6
-_PATIENCE = 256  # kicks in a row that gain nothing
+_PATIENCE = 256  # kicks in a row that gain nothing; one for each variable, if that is more
 _IMPOSSIBLE = -(2**50)
 
 
@@ -377,5 +377,5 @@ def search_orders(
                 target[part, variable] = source[part, variable]
         fruitless = 0 if gain > 0 or not kick else fruitless + 1
         scorer.work[0] *= kick > 0
-        if fruitless == _PATIENCE or scorer.work[0] > most_work:
+        if fruitless == max(_PATIENCE, total) or scorer.work[0] > most_work:
             return

@@ -1,4 +1,4 @@
-"""What one pass over a column finds out. Surveys of neighbouring rows merge, to the same result however rows are cut."""
+"""What one pass over a column finds out. Surveys of neighbouring rows merge, to one result however rows are cut."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
