@@ -87,25 +87,18 @@ class ClusterRunner(Runner):
         self, work: Coroutine[Any, Any, list[Any]], health: Health, keys: list[Any], report: Report
     ) -> list[Any]:
         """The outcome of the work, unless the cluster falls ill first. Runs on the client's event loop."""
-
-        async def watch() -> list[Any]:
-            while True:
-                await asyncio.sleep(_POLL_SECONDS)
+        outcome = asyncio.ensure_future(work)
+        outcome.add_done_callback(lambda _: outcome.cancelled() or outcome.exception())  # or asyncio would log it
+        try:
+            while outcome not in (await asyncio.wait([outcome], timeout=_POLL_SECONDS))[0]:
                 await health.check()
                 states = await health.ask("get_task_status", keys=keys)
                 report(sum(state in _DONE for state in states.values()) / len(keys))
-
-        both = asyncio.ensure_future(work), asyncio.ensure_future(watch())
-        try:
-            ended, _ = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for coroutine in both:
-                coroutine.cancel()
-        if both[1] in ended:
-            return both[1].result()
-        if not isinstance(both[0].exception(), LOST):
+            outcome.cancel()
+        if not isinstance(outcome.exception(), LOST):
             await health.check()  # a worker that joined meanwhile may have spoilt the round
-        return both[0].result()
+        return outcome.result()
 
 
 def runner_on(client: Client | None, progress: bool | None) -> Runner:

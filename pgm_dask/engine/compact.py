@@ -1,6 +1,7 @@
 """A decoded tile, held between the survey and the coding so that the files are read only once."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -10,20 +11,36 @@ from pgm_dask.engine.packing import Packed
 from pgm_dask.stats.coding import keyed
 
 
+@dataclass(frozen=True, eq=False)
 class CompactTile:
-    """Each chunk as `keyed` gives it. Where a chunk has few values, its keys are packed."""
+    """Each chunk of each column as `keyed` gives it. Where a chunk has few values, its keys are packed."""
 
-    def __init__(self, tile: pa.Table) -> None:
-        self.column_names, self.num_rows = tile.column_names, tile.num_rows
-        self._chunks = {
+    num_rows: int
+    chunks: dict[str, list[tuple[pa.Array, Packed | Ints | None]]]
+
+    @classmethod
+    def of(cls, tile: pa.Table) -> "CompactTile":
+        chunks = {
             name: [(values, _at_rest(keys, len(values))) for values, keys in keyed(column)]
             for name, column in zip(tile.column_names, tile.columns, strict=True)
         }
-        parts = (part for chunks in self._chunks.values() for chunk in chunks for part in chunk)
-        self.nbytes = sum(part.nbytes for part in parts if part is not None)
+        return cls(tile.num_rows, chunks)
+
+    @classmethod
+    def side_by_side(cls, tiles: list["CompactTile"]) -> "CompactTile":
+        return cls(tiles[0].num_rows, {name: chunks for tile in tiles for name, chunks in tile.chunks.items()})
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.chunks)
+
+    @property
+    def nbytes(self) -> int:
+        parts = (part for chunks in self.chunks.values() for chunk in chunks for part in chunk)
+        return sum(part.nbytes for part in parts if part is not None)
 
     def keyed(self, name: str) -> Iterator[tuple[pa.Array, Ints | None]]:
-        for values, keys in self._chunks[name]:
+        for values, keys in self.chunks[name]:
             yield values, keys.unpack(np.empty(keys.rows, np.uint8)) if isinstance(keys, Packed) else keys
 
 

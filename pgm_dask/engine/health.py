@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from dask.utils import format_bytes, key_split
@@ -114,10 +115,12 @@ async def _answer(request: Any) -> Any:
 def _release_finder() -> Callable[[], str | Exception]:
     def release() -> str | Exception:  # nested, so that it travels by value to a process that cannot import it
         try:
-            import pgm_dask
+            found = getattr(import_module("pgm_dask"), "__version__", "of an unknown version")
+            if found == __version__:  # finds a missing library, and has all workers import at once instead of in turn
+                import_module("pgm_dask.engine.coding")
         except ImportError as error:
             return error
-        return getattr(pgm_dask, "__version__", "of an unknown version")
+        return found
 
     return release
 

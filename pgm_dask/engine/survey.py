@@ -14,12 +14,13 @@ from pgm_dask.core.variables import Variable
 from pgm_dask.engine.compact import CompactTile
 from pgm_dask.engine.reading import Stripe
 from pgm_dask.engine.runner import Runner
-from pgm_dask.engine.tasks import READ
+from pgm_dask.engine.tasks import READ, Task
 from pgm_dask.stats.kinds import ColumnPlan, describe
 from pgm_dask.stats.survey import Survey, merge, survey_labels, survey_numbers
 
 # Grids come from a sample of rows, which shrinks as numeric columns multiply.
 _SAMPLED_VALUES, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 2**23, 2**13, 2**16
+_STRIPES_A_THREAD = 4
 
 
 class _Findings(NamedTuple):
@@ -48,19 +49,24 @@ def survey_columns(
     wanted = min(max(_SAMPLED_VALUES // max(numeric, 1), _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS)
     sampled = sampled_positions(seed, wanted if numeric else 0, rows)
     shared, value_bytes = runner.share(plans), max(1, runner.task_bytes / 4 / (rows * len(plans)))
-    tiles = [
-        runner.task("survey", _survey_tile, tile, shared, within(sampled, stripe.start, stripe.rows), value_bytes)
-        for stripe in stripes
-        for tile in stripe.tiles
-    ]
-    merged = runner.reduce("merge", _merge, [runner.task("merge", attrgetter("findings"), tile) for tile in tiles])
-    groups = [list(plans.values())[first :: runner.threads] for first in range(min(runner.threads, len(plans)))]
+    tasks: list[list[Task]] = []  # by stripe
+    for stripe in stripes:
+        own = within(sampled, stripe.start, stripe.rows)
+        tiles = [runner.task(f"{READ}survey", _survey_tile, tile, shared, own, value_bytes) for tile in stripe.tiles]
+        # With stripes enough, one task reads tile after tile, so that all columns of a row stay on one worker.
+        groups = [tiles] if len(stripes) >= _STRIPES_A_THREAD * runner.threads else [[tile] for tile in tiles]
+        tasks.append([runner.task("survey", _side_by_side, group) for group in groups])
+    surveys = [task for stripe_tasks in tasks for task in stripe_tasks]
+    merged = runner.reduce("merge", _merge, [runner.task("merge", attrgetter("findings"), task) for task in surveys])
+    shares = [list(plans.values())[first :: runner.threads] for first in range(min(runner.threads, len(plans)))]
     results = [runner.task("merge", attrgetter("all_held"), merged)]
-    results += [runner.task("bins", _describe, merged, group, rows) for group in groups]
-    kept, (all_held, *described) = runner.keep_and_compute(tiles, results, "Surveying columns")
-    held = (runner.task(f"{READ}held", attrgetter("held"), tile) for tile in kept)
-    outcomes = {name: outcome for group in described for name, outcome in group.items()}
-    return outcomes, [replace(s, tiles=[next(held) for _ in s.tiles]) for s in stripes] if all_held else None
+    results += [runner.task("bins", _describe, merged, share, rows) for share in shares]
+    kept, (all_held, *described) = runner.keep_and_compute(surveys, results, "Surveying columns")
+    outcomes = {name: outcome for share in described for name, outcome in share.items()}
+    if not all_held:
+        return outcomes, None
+    held = (runner.task(f"{READ}held", attrgetter("held"), task) for task in kept)
+    return outcomes, [replace(s, tiles=[next(held) for _ in own]) for s, own in zip(stripes, tasks, strict=True)]
 
 
 def _survey_tile(tile: pa.Table, plans: dict[str, ColumnPlan], sampled: Ints, value_bytes: float) -> _SurveyedTile:
@@ -70,9 +76,14 @@ def _survey_tile(tile: pa.Table, plans: dict[str, ColumnPlan], sampled: Ints, va
         else survey_numbers(column, sampled)
         for name, column in zip(tile.column_names, tile.columns, strict=True)
     }
-    compact = CompactTile(tile)
+    compact = CompactTile.of(tile)
     fits = compact.nbytes <= value_bytes * tile.num_rows * tile.num_columns
     return _SurveyedTile(_Findings(surveys, fits), compact if fits else None)
+
+
+def _side_by_side(tiles: list[_SurveyedTile]) -> _SurveyedTile:
+    findings, held = _merge([tile.findings for tile in tiles]), [tile.held for tile in tiles if tile.held]
+    return _SurveyedTile(findings, CompactTile.side_by_side(held) if findings.all_held else None)
 
 
 def _merge(tiles: list[_Findings]) -> _Findings:

@@ -13,9 +13,11 @@ from pgm_dask.core.draws import sampled_positions, within
 from pgm_dask.core.schema import Schema
 from pgm_dask.engine.packing import PackedBlock, packed, unpacked
 from pgm_dask.engine.runner import Runner, add_up
-from pgm_dask.engine.tasks import Task
+from pgm_dask.engine.tasks import Task, is_pending
 from pgm_dask.kernels.coding import translate
 from pgm_dask.stats.binning import Binning
+
+_FEW_BLOCKS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +47,11 @@ class Table:
 
     def sum(self, name: str, function: Callable[..., Any], *args: Any) -> Task:
         """function(block, *args), added up over all blocks."""
-        parts = [self.runner.task(name, _apply, function, block, *args) for block in self.blocks]
-        return self.runner.reduce(name, add_up, parts)
+        return self.runner.reduce(name, add_up, self._on_blocks(name, _apply, function, args))
 
     def map(self, name: str, function: Callable[..., Block], *args: Any, label: str) -> "Table":
         """A table of the blocks function(block, *args), kept on the workers."""
-        blocks = [self.runner.task(name, _map, function, block, *args) for block in self.blocks]
-        return replace(self, blocks=self.runner.keep(blocks, label))
+        return replace(self, blocks=self.runner.keep(self._on_blocks(name, _map, function, args), label))
 
     def sample(self, rows: int, seed: int) -> "Table":
         """At most `rows` rows, chosen by position, as one block on one worker."""
@@ -71,6 +71,11 @@ class Table:
             return self
         shared = self.runner.share(tuple(binnings))
         return replace(self.map("code", _rebin, shared, label="Binning"), binnings=tuple(binnings))
+
+    def _on_blocks(self, name: str, how: Callable[..., Any], function: Callable[..., Any], args: Any) -> list[Task]:
+        if len(self.blocks) > _FEW_BLOCKS:  # or the scheduler would send the arguments again with every task
+            args = [arg if is_pending(arg) else self.runner.share(arg) for arg in args]
+        return [self.runner.task(name, how, function, block, *args) for block in self.blocks]
 
 
 def fits_a_task(runner: Runner, rows: int, schema: Schema) -> bool:

@@ -27,7 +27,7 @@ class Task:
 
 
 def call(name: str, function: Callable[..., Any], args: Sequence[Any]) -> Task:
-    pending = {index: arg for index, arg in enumerate(args) if _is_pending(arg)}
+    pending = {index: arg for index, arg in enumerate(args) if is_pending(arg)}
     needs = [task for arg in pending.values() for task in (arg if isinstance(arg, list) else [arg])]
     constants = [None if index in pending else arg for index, arg in enumerate(args)]
     key = _key(name)
@@ -100,7 +100,7 @@ def _key(name: str) -> str:
     return f"{name}-0{uuid.uuid4().hex}"  # the dashboard groups by what precedes the first part with a digit
 
 
-def _is_pending(arg: Any) -> bool:
+def is_pending(arg: Any) -> bool:
     return isinstance(arg[0] if isinstance(arg, list) and arg else arg, Task | Delayed)
 
 

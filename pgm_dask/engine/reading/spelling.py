@@ -61,6 +61,7 @@ def spelled_values(text: pa.ChunkedArray, remark: Remark) -> pa.ChunkedArray | p
                 remark(f"has {', '.join(map(repr, markers))} among its values, read as missing")
             return values.take(pc.index_in(text, labels))
     _remark_on_text(cells.drop_null(), counts.filter(cells.is_valid()), remark)
+    _remark_on_twins(labels, remark)
     return text
 
 
@@ -136,6 +137,14 @@ def _remark_on_text(cells: pa.Array, counts: pa.Array, remark: Remark) -> None:
                 f"looks like {likeness} but was kept as text, for {odd[0].as_py()!r}; if they are {likeness}, {remedy}"
             )
             return
+
+
+def _remark_on_twins(labels: pa.Array, remark: Remark) -> None:
+    looks = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(labels, "NFKC")))
+    distinct, counts = pc.value_counts(looks).flatten()
+    if shared := distinct.filter(pc.greater(counts, 1)):
+        first, second = labels.filter(pc.equal(looks, shared[0]))[:2].to_pylist()
+        remark(f"has labels that look alike but were kept apart, such as {first!a} and {second!a}")
 
 
 def _matches(cells: pa.Array, pattern: str) -> pa.Array:

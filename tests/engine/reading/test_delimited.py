@@ -83,6 +83,8 @@ DAYS = [datetime.date(2024, 2, 1), datetime.date(2024, 2, 13)]
         (["12", "007"], None, "looks like numbers.*'007'"),
         (["$5", "$6.50"], None, "looks like numbers"),
         (["1", "2", "about 3"], None, "looks like numbers.*'about 3'"),
+        (["Oslo", "oslo "], None, "look alike but were kept apart, such as 'Oslo' and 'oslo '"),
+        (["Zo\u00eb", "Zoe\u0308"], None, "look alike"),
         (["9" * 25], None, "looks like numbers"),
         (["01/02/2024", "03/04/2024"], None, "looks like dates"),
         (["2024-02-30", "2024-02-01"], None, "looks like dates"),
