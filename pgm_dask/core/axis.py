@@ -1,6 +1,8 @@
 """Numbers, dates, times and durations as positions on one line of floats, and back."""
 
+import datetime
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +72,8 @@ class Axis:
 
     def position(self, value: Any) -> float:
         """One value as a user types it; raises TypeError or ValueError if it does not belong on this axis."""
+        if type(value) in (int, float) and self._takes_floats_as_they_are:  # most questions; Arrow is slow on one
+            return float(value)
         if isinstance(value, str) and self.is_time:
             value = pd.Timedelta(value) if pa.types.is_duration(self.dtype) else pd.Timestamp(value)
             value = value.time() if pa.types.is_time(self.dtype) else value
@@ -109,6 +113,10 @@ class Axis:
         """Like `values`, for means and the like, which on a line of numbers need not be whole."""
         return self.values(positions) if self.is_time else pa.array(positions + float(self.origin), from_pandas=True)
 
+    @cached_property
+    def _takes_floats_as_they_are(self) -> bool:
+        return not self.origin and bool(pa.types.is_integer(self.dtype) or pa.types.is_float64(self.dtype))
+
     def _tick_range(self, storage: np.dtype[Any], per_second: float) -> tuple[int, int]:
         low, high = int(np.iinfo(storage).min), int(np.iinfo(storage).max)
         if pa.types.is_time(self.dtype):
@@ -126,6 +134,12 @@ class Axis:
         if not zone and getattr(values.type, "tz", None):
             raise TypeError("it has a time zone, and the column had none")
         return values
+
+
+def python_values(values: pa.Array) -> list[Any]:
+    """Instants and durations come as pandas' own types, which Arrow gives for nanoseconds only."""
+    types = {datetime.datetime: pd.Timestamp, datetime.timedelta: pd.Timedelta}
+    return [types[type(value)](value) if type(value) in types else value for value in values.to_pylist()]
 
 
 def ticks(times: pa.Array) -> pa.Array:

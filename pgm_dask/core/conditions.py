@@ -122,6 +122,8 @@ def _cell_of(variable: Labelled, value: Any) -> int | None:
     """None for a whole number that the column never held, which is a fair thing to ask about."""
     if isinstance(value, dict):
         raise QueryError(f"Cannot read {value!r} as a value of {variable.name!r}. Give a value, a set or pgm.between.")
+    if isinstance(value, pd.Interval | pd.Period):  # categories that were modelled as their text
+        value = str(value)
     if (cell := variable.cells_by_value.get(value)) is not None:
         return cell
     axis = Axis(variable.labels.type)

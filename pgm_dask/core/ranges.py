@@ -51,5 +51,9 @@ def between(low: Any, high: Any, inclusive: Inclusive = "both") -> Between:
 def text(value: Any) -> str:
     """A value, range or set for people to read."""
     if isinstance(value, frozenset):
-        return "{" + ", ".join(sorted(map(text, value))) + "}"
+        return "{" + ", ".join(map(text, sorted(value, key=_numbers_first))) + "}"
     return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _numbers_first(value: Any) -> tuple[bool, Any]:
+    return (False, value) if isinstance(value, int | float) else (True, text(value))

@@ -129,7 +129,7 @@ class NetworkInference:
 
         With `kept`, the result is right only up to a constant factor.
         """
-        allowed = {variable: np.flatnonzero(weights > -np.inf) for variable, weights in logs.items()}
+        allowed = {variable: (weights > -np.inf).nonzero()[0] for variable, weights in logs.items()}
         if not all(map(len, allowed.values())):
             nothing = Factor(tuple(kept), np.full([self._sizes[v] for v in kept], -np.inf))
             return Elimination([nothing], [], kept, self._sizes), {}

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from pgm_dask.core.arrays import Codes, Floats, Ints, offsets
 from pgm_dask.inference.elimination import from_logs, log
@@ -64,7 +65,7 @@ class NetworkRows:
 
     def _solve(self, states: Codes, wanted: list[int], effort: Effort) -> tuple[Floats, Floats]:
         """Each row's log-mass, and side by side the posteriors of the wanted variables that it does not observe."""
-        rows, sizes = np.ascontiguousarray(states.T), self._network.sizes
+        (rows, which), sizes = _distinct(np.ascontiguousarray(states.T)), self._network.sizes
         is_wanted = np.isin(np.arange(len(sizes)), wanted)
         places = offsets(sizes * is_wanted)
         masses, posteriors = np.full(len(rows), np.nan), np.zeros((len(rows), places[-1]))
@@ -74,7 +75,7 @@ class NetworkRows:
         for row in np.flatnonzero(np.isnan(masses)):
             refuse_if_exact(effort)
             masses[row], posteriors[row] = self._sample(rows[row], wanted, effort)
-        return masses, posteriors
+        return masses[which], posteriors[which]
 
     def _sample(self, row: Codes, wanted: list[int], effort: Effort) -> tuple[float, Floats]:
         sizes = self._network.sizes
@@ -98,3 +99,12 @@ class NetworkRows:
     @cached_property
     def _log_forest(self) -> Forest:
         return self._forest._replace(probabilities=log(self._forest.probabilities))
+
+
+def _distinct(rows: Codes) -> tuple[Codes, Ints]:
+    """The different rows, and which of them each row is. Rows that observe little are much alike."""
+    hashed = pa.Array.from_buffers(pa.binary(rows.shape[1]), len(rows), [None, pa.py_buffer(rows)]).dictionary_encode()
+    which = hashed.indices.to_numpy()
+    examples = np.empty(len(hashed.dictionary), np.intp)
+    examples[which] = np.arange(len(rows))
+    return rows[examples], which

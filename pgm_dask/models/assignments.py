@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.core.arrays import Ints
+from pgm_dask.core.axis import python_values
 from pgm_dask.core.events import Event, LineEvent
 from pgm_dask.core.schema import Schema
 
@@ -16,7 +17,7 @@ Ranked = list[tuple[Assignment, float]]
 def assignments(schema: Schema, events: list[Event], best: list[tuple[Ints, float]], k: int) -> Ranked:
     """The k best. A cell may hold several integers, so one assignment of cells can give several of values."""
     cells = np.stack([own for own, _ in best], axis=1)
-    modes = {event.variable.name: event.modes(own).to_pylist() for event, own in zip(events, cells, strict=True)}
+    modes = {event.variable.name: python_values(event.modes(own)) for event, own in zip(events, cells, strict=True)}
     found: Ranked = []
     for rank, (own, score) in enumerate(best):
         variants: Ranked = [({name: modes[name][rank] for name in schema.columns}, float(score))]

@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.conditions import event_of
+from pgm_dask.core.conditions import COLLECTIONS, event_of
 from pgm_dask.core.events import whole
-from pgm_dask.core.ranges import Between, text
 from pgm_dask.core.variables import Gridded, Labelled
 from pgm_dask.inference.network import NetworkInference
 from pgm_dask.inference.protocol import Effort
 from pgm_dask.stats import summaries
-from pgm_dask.stats.states import state_values
+from pgm_dask.stats.states import state_values, statement
 from pgm_dask.trees.network import Network
 
 ROLES = ("parent", "child", "co-parent", "indirect", "unrelated")
@@ -25,6 +24,7 @@ _COLUMNS = ["role", "mutual_information", "p_value", "added_information", "lowes
 _EXACT_ENTRIES = 2**22  # for each variable's table, as there may be a thousand
 _SAMPLED_VALUES = 2**24  # rows x variables, where a table is counted instead
 _SAMPLED_BLANKETS = 1000
+_SELDOM = 200  # sampled rows
 
 
 def associations(
@@ -100,11 +100,8 @@ def _outcome(network: Network, target: int, value: Any) -> _Outcome:
         held = np.flatnonzero(variable.counts[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
         value = variable.values[held[np.argmin(variable.counts[held])]]
     weights = event_of(variable, value).weights
-    if isinstance(value, Between) and (value.low is None) != (value.high is None):
-        return _Outcome(network, target, f"P({variable.name} {value})", weights)
-    value = frozenset(value) if isinstance(value, set) else value
-    relation = "in" if isinstance(value, Between | frozenset) else "="
-    return _Outcome(network, target, f"P({variable.name} {relation} {text(value)})", weights)
+    name = statement(variable.name, frozenset(value) if isinstance(value, COLLECTIONS) else value)
+    return _Outcome(network, target, f"P({name})", weights)
 
 
 @dataclass(frozen=True)
@@ -119,11 +116,7 @@ class _Study:
     def target_given(self, variable: int) -> Floats:
         """(the variable's states, the target's states); zeros for a state that never occurs."""
         joint = self.inference.joint([variable, self.target], _EXACT_ENTRIES)
-        if joint is None:
-            joint = np.zeros(self.network.sizes[[variable, self.target]])
-            np.add.at(joint, (self._sample[variable], self._sample[self.target]), 1)
-            rows = joint.sum(axis=1)
-            self.effort.sampled(0.5 / math.sqrt(rows[rows > 0].min()))
+        joint = self._sampled_table(variable) if joint is None else joint
         totals = joint.sum(axis=1, keepdims=True)
         return np.asarray(joint / np.where(totals > 0, totals, 1))
 
@@ -135,18 +128,29 @@ class _Study:
         with_all = _uncertainty(joint)
         return {v: max(_uncertainty(joint.sum(axis=axis)) - with_all, 0.0) for axis, v in enumerate(blanket)}
 
+    def _sampled_table(self, variable: int) -> Floats:
+        """Counts in the sample. A state that it seldom has is asked about by itself, lest noise set an extreme."""
+        counts = np.zeros(self.network.sizes[[variable, self.target]])
+        np.add.at(counts, (self._sample[variable], self._sample[self.target]), 1)
+        rows = counts.sum(axis=1)
+        self.effort.sampled(0.5 / math.sqrt(rows[rows >= _SELDOM].min(initial=rows.sum())))
+        if len(rare := np.flatnonzero(rows < _SELDOM)):
+            counts[rare] = self._posteriors([variable], rare[None], self.effort)
+        return counts
+
+    def _posteriors(self, observed: list[int], values: Ints, effort: Effort) -> Floats:
+        """The target's, for each column of the observed variables' states."""
+        states = np.repeat(self.network.sizes[:, None], values.shape[1], axis=1).astype(np.uint8)
+        states[observed] = values
+        return self.inference.rows.state_posteriors(states, self.target, effort)
+
     def _sampled_information(self, blanket: list[int]) -> dict[int, float]:
         """The mean divergence between the target's posteriors with and without the variable."""
-        drawn = self._sample[:, :_SAMPLED_BLANKETS]
-
-        def posteriors(observed: list[int]) -> Floats:
-            states = np.repeat(self.network.sizes[:, None], drawn.shape[1], axis=1).astype(np.uint8)
-            states[observed] = drawn[observed]
-            return self.inference.rows.state_posteriors(states, self.target, Effort(seed=self.effort.seed))
-
-        with_all, added = posteriors(blanket), {}
+        drawn, unreported = self._sample[:, :_SAMPLED_BLANKETS], Effort(seed=self.effort.seed)
+        with_all, added = self._posteriors(blanket, drawn[blanket], unreported), {}
         for variable in blanket:
-            without = posteriors([other for other in blanket if other != variable])
+            rest = [other for other in blanket if other != variable]
+            without = self._posteriors(rest, drawn[rest], unreported)
             ratios = np.divide(with_all, without, out=np.ones_like(without), where=(with_all > 0) & (without > 0))
             divergences = (with_all * np.log(ratios)).sum(axis=1)
             self.effort.sampled(float(divergences.std() / math.sqrt(len(divergences))))

@@ -1,12 +1,16 @@
-"""Runs one piece of work over rows: at once for pandas, lazily for Dask, and in slabs of bounded size for both."""
+"""Runs one piece of work over rows: on threads for pandas, lazily for Dask, and in slabs of bounded size for both."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pgm_dask.core.arrays import Ints
 from pgm_dask.core.errors import DataError
@@ -19,7 +23,7 @@ from pgm_dask.models.remarks import Remarks
 if TYPE_CHECKING:
     from pgm_dask.stats.coding import Located
 
-_SLAB_VALUES = 2**23  # rows x variables, coded at a time
+_SLAB_ROWS, _SLAB_VALUES = 2**16, 2**23  # the most rows, and rows x variables, that are coded at a time
 _RUN_ENTRIES = 2**22  # rows x cells, in one array of probabilities
 
 
@@ -52,56 +56,59 @@ class Job:
     def over(self, rows: Any) -> Any:
         """The answers, with the index of `rows`; warns of anything remarkable."""
         if isinstance(rows, pd.DataFrame):
-            result, remarks = self.run(rows)
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                result, remarks = self.run(rows, pool.map)
             remarks.warn()
             return result
         from pgm_dask.engine import batch
 
         if (empty := batch.empty_like(rows)) is None:
             raise DataError(f"rows must be a pandas or Dask dataframe, not {type(rows).__name__}. Convert it to one.")
-        meta, remarks = self.run(empty)
+        meta, remarks = self.run(batch.with_objects(empty, self.model._schema))
         Remarks(remarks.absent).warn()
-        return batch.map_rows(_name(self.work), self._run_partition, rows, meta)
+        name = getattr(self.work, "func", self.work).__name__.strip("_")
+        return batch.map_rows(name, self._run_partition, rows, meta)
 
-    def run(self, frame: pd.DataFrame) -> tuple[Any, Remarks]:
+    def run(self, frame: pd.DataFrame, each: Callable[..., Iterable[Any]] = map) -> tuple[Any, Remarks]:
         """The answers for a pandas frame, and what there is to warn about."""
-        schema, effort = self.model._schema, effort_for(self.method, self.seed)
-        target = -1 if self.target is None else schema.index(self.target)
+        schema = self.model._schema
         needed = schema.indices.keys() - {self.target}
-        remarks = Remarks(absent=needed - columns_of(frame).keys())
-        if needed and remarks.absent == needed:
+        columns = {name: values.array for name, values in columns_of(frame).items() if name in needed}
+        if needed and not columns:
             raise DataError(f"The rows have none of the model's columns, such as {min(needed)!r}. Check their names.")
-        results = [
-            self.work(self.model, self._batch(frame.iloc[slab], target, effort, remarks))
-            for slab in _slices(len(frame), _SLAB_VALUES // len(schema))
-        ]
-        result = pd.concat(results) if len(results) > 1 else results[0]
-        return result.set_axis(frame.index), dataclasses.replace(remarks, standard_error=effort.standard_error)
+        table = to_arrow(pd.DataFrame(columns, copy=False))
+        slabs = _slices(len(frame), min(_SLAB_ROWS, _SLAB_VALUES // len(schema)))
+        results, remarks = zip(*each(partial(self._run_slab, frame, table), slabs), strict=True)
+        return _joined(results).set_axis(frame.index), sum(remarks, Remarks(absent=needed - columns.keys()))
 
-    def _run_partition(self, frame: pd.DataFrame) -> Any:
-        from pgm_dask.engine.batch import warn_from_task
+    def _run_partition(self, partition: pd.DataFrame) -> Any:
+        from pgm_dask.engine import batch
 
-        result, remarks = self.run(frame)
-        dataclasses.replace(remarks, absent=set()).warn(warn_from_task)
+        result, remarks = self.run(batch.with_objects(partition, self.model._schema))
+        dataclasses.replace(remarks, absent=set()).warn(batch.warn_from_task)
         return result
 
-    def _batch(self, frame: pd.DataFrame, target: int, effort: Effort, remarks: Remarks) -> Batch:
+    def _run_slab(self, frame: pd.DataFrame, table: pa.Table, slab: slice) -> tuple[Any, Remarks]:
+        batch = self._batch(frame.iloc[slab], table[slab])
+        result = self.work(self.model, batch)
+        return result, dataclasses.replace(batch.remarks, standard_error=batch.effort.standard_error)
+
+    def _batch(self, frame: pd.DataFrame, table: pa.Table) -> Batch:
         from pgm_dask.stats.coding import locate  # needs numba, which loading a model does not
 
-        schema = self.model._schema
-        table = to_arrow(frame.loc[:, [str(name) in schema.indices and str(name) != self.target for name in frame]])
-        present, located = set(table.column_names), {}
+        schema, remarks = self.model._schema, Remarks()
+        located = {
+            schema.indices[name]: locate(schema[schema.indices[name]], table[name]) for name in table.column_names
+        }
         cells = np.empty((len(schema), len(frame)), np.int32)
         for index, variable in enumerate(schema):
-            if variable.name not in present or index == target:
-                cells[index] = variable.size
-                continue
-            located[index] = found = locate(variable, table[variable.name])
-            cells[index] = found.cells
-            remarks.unseen[variable.name] += int(np.count_nonzero(found.unseen))
-            remarks.rounded[variable.name] += found.rounded
-            remarks.infinite[variable.name] += found.infinite
-        return Batch(frame, cells, located, target, effort, remarks)
+            cells[index] = located[index].cells if index in located else variable.size
+        for index, found in located.items():
+            remarks.unseen[schema[index].name] = int(np.count_nonzero(found.unseen))
+            remarks.rounded[schema[index].name] = found.rounded
+            remarks.infinite[schema[index].name] = found.infinite
+        target = -1 if self.target is None else schema.index(self.target)
+        return Batch(frame, cells, dict(sorted(located.items())), target, effort_for(self.method, self.seed), remarks)
 
 
 def _slices(rows: int, most: int) -> Iterator[slice]:
@@ -109,6 +116,14 @@ def _slices(rows: int, most: int) -> Iterator[slice]:
     return (slice(start, start + most) for start in range(0, max(rows, 1), most))
 
 
-def _name(work: Callable[..., Any]) -> str:
-    """For Dask's dashboard."""
-    return getattr(work, "func", work).__name__.strip("_")
+def _joined(slabs: Sequence[Any]) -> Any:
+    """Imputing may have added other categories to a column in each slab, which pandas would join as objects."""
+    if len(slabs) == 1:
+        return slabs[0]
+    joined = pd.concat(slabs)
+    for name, dtype in slabs[0].dtypes.items() if joined.ndim == 2 else ():
+        if isinstance(dtype, pd.CategoricalDtype) and joined[name].dtype != dtype:
+            added = joined[name].dropna().unique()
+            categories = dtype.categories.union(pd.Index(added), sort=False)
+            joined[name] = pd.Categorical(joined[name], categories, dtype.ordered)
+    return joined

@@ -1,13 +1,14 @@
 """The questions that networks, trees and mixtures all answer."""
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pgm_dask.core import settings
 from pgm_dask.core.conditions import event_of
-from pgm_dask.core.events import both
+from pgm_dask.core.events import Event, both, whole
 from pgm_dask.inference.protocol import Effort, Inference, Method
 from pgm_dask.models import answers
 from pgm_dask.models.assignments import Assignment, assignments
@@ -80,12 +81,12 @@ class JointModel(Predictor):
         'Biscoe'
         """
         question, effort, k = Question(self._schema, given), effort_for(method, seed), settings.whole_number("k", k, 1)
-        events = [question.event(index) for index in range(len(self._schema))]
+        events = [question.events.get(index, event) for index, event in enumerate(self._whole_events)]
         evidence = self._log_evidence(question, effort)
         best = self._inference.best(question.evidence, [event.peaks for event in events], k, effort)
         if not best:
             raise question.impossible(effort)
-        searched = "The search is approximate and may miss a likelier assignment; log-probabilities come"
+        searched = "The search is approximate and may miss a likelier assignment. Its log-probabilities are the model's"
         warn_if_sampled(effort.standard_error, searched)
         return [(values, score - evidence) for values, score in assignments(self._schema, events, best, k)]
 
@@ -116,6 +117,11 @@ class JointModel(Predictor):
         'body_mass_g'
         """
         return Job(self, answers.surprise, None, method, seed).over(rows)
+
+    @cached_property
+    def _whole_events(self) -> list[Event]:
+        """Kept, since each works out its cells' modes once."""
+        return [whole(variable) for variable in self._schema]
 
     def _is_possible(self, question: Question, effort: Effort) -> bool:
         return self._inference.log_mass(question.evidence, effort) > -np.inf

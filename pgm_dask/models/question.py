@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 
 from pgm_dask.core import settings
@@ -47,7 +48,7 @@ class Question:
         )
 
     def _require_some_value(self, event: Event, condition: Any) -> None:
-        if not event.weights.any():
+        if not np.count_nonzero(event.weights):
             variable = event.variable
             near = isinstance(variable, Labelled) and pd.api.types.is_number(condition)
             hint = suggestion(condition, variable.values) if isinstance(variable, Labelled) and near else "Widen it."

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_dask.core.arrays import Floats
+from pgm_dask.core.axis import python_values
 from pgm_dask.core.conditions import COLLECTIONS, event_of
 from pgm_dask.core.errors import QueryError
 from pgm_dask.core.events import Event, both
@@ -64,7 +65,7 @@ class Distribution:
         >>> pgm.learn_bn(penguins).posterior("species").mode()
         'Adelie'
         """
-        return self._event.modes(summaries.likeliest_cells(self._event, self._cells[None]))[0].as_py()
+        return python_values(self._event.modes(summaries.likeliest_cells(self._event, self._cells[None])))[0]
 
     def mean(self) -> Any:
         """A float, or a time in the column's type.
@@ -73,7 +74,7 @@ class Distribution:
         2008
         """
         summaries.require_numbers(self._event, "mean")
-        return summaries.means(self._event, self._cells[None])[0].as_py()
+        return python_values(summaries.means(self._event, self._cells[None]))[0]
 
     def std(self) -> Any:
         """The standard deviation: a float, or a `pandas.Timedelta` for a time.
@@ -113,7 +114,7 @@ class Distribution:
         if shares.dtype.kind not in "iuf" or shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
             raise QueryError(f"q must be a share from 0 to 1, or a list of them, not {q!r}.")
         found = summaries.quantiles(self._event, np.tile(self._cells, (len(shares), 1)), shares.astype(float))
-        return found.to_pandas().to_numpy() if np.ndim(q) else found[0].as_py()
+        return found.to_pandas().to_numpy() if np.ndim(q) else python_values(found)[0]
 
     def plot(self, *, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """Draws bars or a density on matplotlib axes. To compare several, pass one `ax` and give each a `label`.

@@ -11,11 +11,11 @@ _LONGEST_BIN = 24  # cells
 
 
 def smooth_marginal(variable: Variable, counts: Floats) -> Floats:
-    """Labels, point masses and tails get their pseudo-counts. The stretches of a line share the rows they have."""
+    """Labels, point masses and cells beyond the data get their pseudo-counts. The others share the rows they have."""
     smoothed = counts + variable.pseudo_counts()
     if isinstance(variable, Gridded):
         widths = np.diff(variable.grid.edges)
-        stretches = np.flatnonzero((widths > 0) & (widths < np.inf))
+        stretches = np.flatnonzero((widths > 0) & (widths < np.inf) & (np.cumsum(counts[: len(widths)]) > 0))
         expected = averaged_histogram(counts[stretches], widths[stretches], _BIN_COST, _LONGEST_BIN)
         smoothed[stretches] = expected * (counts[stretches].sum() + 0.5) / (expected.sum() or 1.0)
     return normalised(smoothed)

@@ -32,12 +32,22 @@ def describe(variable: Variable, cells: Ints) -> Any:
 
 def condition(variable: Variable, allowed: Bools) -> str:
     """Such as `sex = female`, `age >= 40` or `carrier not in {AA, UA}`."""
-    if isinstance(variable, Labelled) and allowed.sum() > max(3, len(allowed) / 2):
-        return f"{variable.name} not in {text(frozenset(variable.values[c] for c in np.flatnonzero(~allowed)))}"
-    value = describe(variable, np.flatnonzero(allowed))
+    cells = np.flatnonzero(allowed)
+    if isinstance(variable, Labelled):
+        values, last = variable.values, len(variable.labels) - 1
+        if variable.kind == "integer" and 1 < len(cells) <= last and cells[-1] <= min(cells[0] + len(cells) - 1, last):
+            low, high = (None if end in (0, last) else values[end] for end in cells[[0, -1]])
+            return statement(variable.name, Between(low, high, "both"))
+        if len(cells) > max(3, len(allowed) / 2):
+            return f"{variable.name} not in {text(frozenset(values[cell] for cell in np.flatnonzero(~allowed)))}"
+    return statement(variable.name, describe(variable, cells))
+
+
+def statement(name: str, value: Any) -> str:
+    """That a variable has this value, or one in this range or frozenset."""
     if isinstance(value, Between) and (value.low is None) != (value.high is None):
-        return f"{variable.name} {value}"
-    return f"{variable.name} {'in' if isinstance(value, Between | frozenset) else '='} {text(value)}"
+        return f"{name} {value}"
+    return f"{name} {'in' if isinstance(value, Between | frozenset) else '='} {text(value)}"
 
 
 def _range(variable: Gridded, first: int, last: int) -> Any:

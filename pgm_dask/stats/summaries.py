@@ -45,13 +45,15 @@ def quantiles(event: Event, probabilities: Floats, shares: Floats) -> pa.Array:
         return pa.nulls(len(weights), event.variable.dtype)
     reached = np.cumsum(weights, axis=1)
     chosen = np.argmax((reached >= shares[:, None] * (1 - _ROUNDING)) & (weights > 0), axis=1)
-    empty = reached[:, -1] == 0
+    empty, top = reached[:, -1] == 0, shares == 1
+    chosen[top] = weights.shape[1] - 1 - np.argmax(weights[top, ::-1] > 0, axis=1)  # however little lies there
     if isinstance(event, LabelEvent):
         return event.variable.decode(np.where(empty, event.variable.size, chosen))
     rows, (cells, lows, highs, _) = np.arange(len(chosen)), event.pieces
     own = np.where(empty, 1, weights[rows, chosen])
     inside = np.clip((shares - reached[rows, chosen] + own) / own - _ROUNDING * event.variable.grid.whole, 0, 1)
-    positions = event.variable.grid.quantile(cells[chosen], lows[chosen], highs[chosen], inside)
+    with np.errstate(invalid="ignore"):  # the shares 0 and 1 lie at the far ends of the tails
+        positions = event.variable.grid.quantile(cells[chosen], lows[chosen], highs[chosen], np.where(top, 1, inside))
     axis, positions = event.variable.axis, np.where(empty, np.nan, positions)
     return axis.values(positions) if event.variable.grid.whole else axis.statistics(positions)
 

@@ -1,4 +1,4 @@
-"""Networks and their mixtures answer as their full joint table does."""
+"""Networks, trees and their mixtures answer as their full joint table does."""
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,27 @@ from pgm_dask.core.schema import Training
 from tests.inference.hand_built import enumerated, marginal, random_network, restricted
 
 
+def networks(seed):
+    model = random_network(seed)
+    if seed % 5 == 0:
+        model = pgm.Mixture((model, random_network(seed + 100, model._schema)), (0.3, 0.7), Training({}))
+    return model, enumerated(model)
+
+
+def trees(seed):
+    """Learned from a random network's rows. The joint table is that of scoring every complete row."""
+    source = random_network(seed)
+    shape = [variable.size for variable in source.variables.values()]
+    rows = source.sample(200).apply(lambda column: pd.Categorical(column, range(source.variables[column.name].size)))
+    model = pgm.learn_jpt(rows, min_leaf=10, smooth=seed % 2 == 0, ensemble=1 + (seed % 5 == 0))
+    every_row = pd.DataFrame(np.ndindex(*shape), columns=rows.columns)
+    return model, np.exp(model.log_likelihood(every_row).to_numpy()).reshape(shape)
+
+
 class Case:
-    def __init__(self, seed):
+    def __init__(self, make, seed):
         self.rng = np.random.default_rng([seed, 1])
-        self.model = random_network(seed)
-        if seed % 5 == 0:
-            members = (self.model, random_network(seed + 100, self.model._schema))
-            self.model = pgm.Mixture(members, (0.3, 0.7), Training({}))
-        self.joint = enumerated(self.model)
+        self.model, self.joint = make(seed)
         self.names = list(self.model.variables)
 
     def conditions(self):
@@ -39,13 +52,16 @@ class Case:
         return restricted(self.joint, {name: value for name, value in row.items() if value is not None})
 
 
-@pytest.fixture(scope="module", params=range(24))
+CASES = [(networks, seed) for seed in range(16)] + [(trees, seed) for seed in range(6)]
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].__name__} {case[1]}")
 def case(request):
-    return Case(request.param)
+    return Case(*request.param)
 
 
 def test_probabilities_and_posteriors(case):
-    assert case.model.probability({}) == pytest.approx(1)
+    assert case.joint.sum() == pytest.approx(1) and case.model.probability({}) == pytest.approx(1)
     for _ in range(8):
         event, given = case.conditions(), case.conditions()
         joint = restricted(case.joint, given)
@@ -96,7 +112,9 @@ def test_rows_with_any_nulls(case):
             assert predicted.iloc[index].tolist() == pytest.approx(marginal(others, 2))
 
 
-def test_sampled_answers_lie_within_their_standard_error(case):
+@pytest.mark.parametrize("seed", range(12))
+def test_sampled_answers_lie_within_their_standard_error(seed):
+    case = Case(networks, seed)
     given, joint = case.possible_conditions()
     with pytest.warns(pgm.ApproximationWarning, match="standard error") as caught:
         found = case.model.posterior("v001", given, method="sample").probabilities

@@ -1,5 +1,6 @@
 import datetime as dt
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ import pgm_dask as pgm
 
 LEARNERS = {
     "tables": pgm.learn_bn,
-    "tree cpds": lambda data, **options: pgm.learn_bn(data, cpd="tree", **options),
-    "jpt": lambda data, **options: pgm.learn_jpt(data, **options),
-    "mixture": lambda data, **options: pgm.learn_jpt(data, ensemble=2, **options),
+    "tree cpds": partial(pgm.learn_bn, cpd="tree"),
+    "jpt": pgm.learn_jpt,
+    "jpt mixture": partial(pgm.learn_jpt, ensemble=2),
+    "network mixture": partial(pgm.learn_bn, ensemble=2),
 }
 
 

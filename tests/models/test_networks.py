@@ -75,6 +75,21 @@ def test_an_intervention_takes_one_known_value(network, values):
         network.do(values)
 
 
+def test_each_edge_says_whether_the_data_fixes_its_direction():
+    rng = np.random.default_rng(0)
+    a, b, x, noise = rng.random((4, 3000)) < np.array([[0.5], [0.5], [0.5], [0.1]])
+    graph = pgm.learn_bn(pd.DataFrame({"a": a, "b": b, "either": (a | b) ^ noise, "x": x, "y": x ^ noise[::-1]})).graph
+    fixed = {(parent, child): fixed for parent, child, fixed in graph.edges(data="direction_fixed")}
+    assert fixed.pop(("a", "either")) and fixed.pop(("b", "either"))
+    assert fixed in ({("x", "y"): False}, {("y", "x"): False})
+
+
+def test_a_rule_reads_a_run_of_whole_numbers_as_a_range():
+    hour = np.arange(2400) % 24
+    model = pgm.learn_dn(pd.DataFrame({"hour": hour, "open": (hour >= 9) & (hour <= 17)}))
+    assert sorted(model.cpd("open").index) == ["hour <= 8", "hour >= 18", "hour in [9, 17]"]
+
+
 def test_associations_agree_with_enumeration(around_v002):
     found, joint = around_v002.associations("v002", 1), enumerated(around_v002)
     assert found["role"].tolist() == ["parent", "child", "co-parent", "indirect", "unrelated"]
@@ -98,6 +113,13 @@ def test_sampled_associations_come_close(around_v002, monkeypatch):
         sampled = around_v002.associations("v002")
     for column in ("added_information", "lowest", "highest"):
         assert sampled[column].to_numpy() == pytest.approx(exact[column].to_numpy(), abs=0.03)
+
+
+def test_a_rare_value_is_not_left_to_the_sample(monkeypatch):
+    model = network_of([table([], [1 - 1e-5, 1e-5]), table([0], [[0.9, 0.1], [0.37, 0.63]])])
+    monkeypatch.setattr(associations, "_EXACT_ENTRIES", 1)
+    with pytest.warns(pgm.ApproximationWarning, match=r"error of 0\.0"):
+        assert model.associations("v001", 1)["highest"].item() == pytest.approx(0.63)
 
 
 def test_associations_of_a_number_give_its_mean_and_row_counts(network, mixed):

@@ -88,8 +88,22 @@ def test_a_posteriors_summaries_agree_with_samples(model, name):
         assert (values < quantile).mean() - 0.02 < share < (values <= quantile).mean() + 0.02
 
 
+@pytest.mark.parametrize("name", ["height", "huge"])
+def test_a_column_far_from_zero_keeps_its_mean_and_spread(model, mixed, name):
+    posterior, values = model.posterior(name), mixed[name].astype(float)
+    assert posterior.mean() == pytest.approx(values.mean(), abs=0.05 * values.std(), rel=0)
+    assert posterior.std() == pytest.approx(values.std(), rel=0.05)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_outermost_quantiles_are_the_ends_of_the_evidence(model):
+    assert model.posterior("height").quantile([0, 1]).tolist() == [-np.inf, np.inf]
+    assert model.posterior("age", {"age": between(-5, 500)}).quantile([0, 1]).tolist() == [-5, 500]
+
+
 def test_times_are_answered_as_times(model, mixed):
     when, day = model.posterior("when"), model.posterior("day", {"day": CONDITIONS["day"]})
+    assert isinstance(when.mean(), pd.Timestamp) and isinstance(model.posterior("wait").quantile(0.5), pd.Timedelta)
     assert abs(when.mean() - mixed["when"].mean()) < pd.Timedelta("6h")
     assert abs(when.std() - mixed["when"].std()) < pd.Timedelta("12h")
     assert when.cdf(when.quantile([0.2, 0.7])) == pytest.approx([0.2, 0.7])
@@ -174,6 +188,36 @@ def test_a_saved_model_answers_alike_without_the_heavy_libraries(model, tmp_path
     )
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "m.pgm"], text=True)
     assert printed.split() == [str(model.posterior("age", {"sign": 1}).mean()), "set()"]
+
+
+def test_values_keep_their_type_in_a_file(learn, tmp_path):
+    codes = np.tile([0, 1, 1], 30)
+    data = pd.DataFrame({"number": codes, "text": codes.astype(str), "flag": codes > 0, "cut": pd.cut(codes, 2)})
+    learn(data).save(tmp_path / "m.pgm")
+    model = pgm.load(tmp_path / "m.pgm")
+    for given in ({"number": 1}, {"text": "1"}, {"flag": True}, {"cut": data["cut"][1]}):
+        assert [repr(model.posterior(name, given).mode()) for name in data.columns[:3]] == ["1", "'1'", "True"]
+        assert model.probability({"number": 1}, given) > 0.9
+    with pytest.raises(pgm.QueryError, match="Did you mean '1'"):
+        model.probability({"text": 1})
+
+
+def test_impossible_evidence_raises_though_it_is_unrelated(learn):
+    model = learn(pd.DataFrame({"a": [0, 1] * 100, "b": [0, 1] * 100, "other": [0, 0, 1, 1] * 50}), smooth=False)
+    given = {"a": 0, "b": 1}
+    for ask, asked in (model.posterior, "other"), (model.probability, {"other": 1}), (model.sample, 1):
+        with pytest.raises(pgm.ImpossibleEvidence, match="a=0, b=1"):
+            ask(asked, given)
+
+
+def test_a_tree_with_500_observed_columns_does_not_underflow():
+    rng, group = np.random.default_rng(0), np.arange(60) % 2
+    data = pd.DataFrame(rng.integers(8, size=(60, 500)) + 4 * group[:, None]).add_prefix("x").assign(group=group)
+    model = pgm.learn_jpt(data, targets=["group"], max_leaves=2, smooth=False)
+    assert model.log_likelihood(data).max() < -800
+    leaves = model.assign(data)
+    expected = data["group"][leaves == leaves[1]].mean()
+    assert model.probability({"group": 1}, data.iloc[1, :500].to_dict()) == pytest.approx(expected)
 
 
 def test_a_null_is_not_a_value(learn):

@@ -74,11 +74,13 @@ def test_impute_changes_only_the_nulls(model, rows):
     assert filled["amount"][null].tolist() == pytest.approx(model.predict(rows, "amount")[null].tolist())
 
 
-def test_impute_finds_room_for_values_that_a_column_has_not_held(model, mixed):
-    rows = mixed.query("group != 'a'").head(20)
+def test_impute_finds_room_for_values_that_a_column_has_not_held(model, mixed, monkeypatch):
+    monkeypatch.setattr(jobs, "_SLAB_ROWS", 10)
+    rows = pd.concat([mixed[mixed["group"] == group].head(10) for group in "bc"])
     blank = rows.assign(group=np.nan, size=pd.Categorical([None] * 20, ["S"]), day=None)
     filled = model.impute(blank)
     assert filled["group"].equals(rows["group"])
+    assert set(filled["size"].cat.categories) == {"S", "M", "L"}
     assert set(filled["size"]) == {"M", "L"} and filled["day"].notna().all()
 
 
@@ -93,6 +95,19 @@ def test_partitions_and_slabs_change_nothing(model, rows, ask, monkeypatch):
     monkeypatch.setattr(jobs, "_SLAB_VALUES", 13 * 25)
     monkeypatch.setattr(jobs, "_RUN_ENTRIES", 2000)
     assert_same(ask(model, rows), expected)
+
+
+def test_the_objects_that_dask_turns_into_text_are_read_back(model, rows):
+    rows = rows.assign(flag=rows["flag"].astype(object).where(rows["flag"].notna(), None))
+    lazy = dd.from_pandas(rows, 2)
+    assert set(map(str, lazy.dtypes[["flag", "day", "price"]])) == {"string"}
+    assert_same(model.log_likelihood(lazy).compute(), model.log_likelihood(rows))
+    assert_same(model.impute(lazy).compute()[["flag", "day", "price"]], model.impute(rows)[["flag", "day", "price"]])
+
+
+def test_what_the_model_does_not_know_is_not_read(model, rows):
+    untidy = rows.assign(extra=[[1], "a"] * 30).set_axis(pd.Index([1, "a"] * 30, name="key"))
+    assert model.log_likelihood(untidy).tolist() == model.log_likelihood(rows).tolist()
 
 
 def test_a_cluster_gets_the_model_once(model, rows, client):
