@@ -55,7 +55,7 @@ def draw_picture(picture: Picture, ax: Axes | None) -> Axes:
 
 
 def draw_distribution(event: Event, cells: Floats, ax: Axes | None, legend: str | None) -> Axes:
-    ax = ax or new_axes(6, 3.2)
+    ax = ax or new_axes(6, 3.2 if isinstance(event, LineEvent) else 1.2 + 0.2 * min(len(cells), _MOST_LABELS))
     legend = legend and _plain(legend)
     if isinstance(event, LineEvent):
         _draw_density(event, cells, ax, legend)
@@ -99,7 +99,7 @@ def _draw_density(event: LineEvent, cells: Floats, ax: Axes, legend: str | None)
     ax.autoscale(axis="y")
     ax.set_ylim(bottom=0)
     if edges.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
 
 
 def _plain(text: str) -> str:

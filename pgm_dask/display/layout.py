@@ -35,7 +35,7 @@ def lay_out(boxes: Sequence[Box], links: Sequence[Link], caption: str, *, sidewa
 
 
 def _by_graphviz(graph: Any, boxes: Sequence[Box], links: Sequence[Link], sideways: bool) -> Layout:
-    gaps = {"nodesep": _BOX_GAP / POINTS_PER_INCH, "ranksep": _LAYER_GAP / POINTS_PER_INCH}
+    gaps = {"nodesep": _BOX_GAP / POINTS_PER_INCH, "ranksep": _LAYER_GAP * (1 + sideways) / POINTS_PER_INCH}
     graph.graph_attr.update(rankdir="LR" if sideways else "TB", pack=12, **gaps)
     graph.node_attr.update(shape="box", fixedsize=True, label="")
     if len(links) > _CAREFUL_LINKS:

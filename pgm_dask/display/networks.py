@@ -13,28 +13,31 @@ Edge = tuple[int, int]
 
 _LONGEST_NAME = 28
 _MOST_NEIGHBOURS = 20
+_MOST_ABREAST = 8  # more names than this fit a page better in columns
 _ALWAYS_LEGIBLE = 45  # links
 _MOST_CROSS_LINKS = 60  # beyond a forest
 
 
 def network_picture(network: Network, reversible: Collection[Edge], target: int | None = None) -> Picture:
     """Every variable. `reversible` are the edges whose direction the data does not fix."""
-    near = blanket(network, target) if target is not None else []
-    return _picture(network, reversible, range(len(network.schema)), network.edges, target, near, "")
+    near = _blanket(network, target) if target is not None else []
+    return _picture(network, reversible, range(len(network.schema)), network.edges, target, near)
 
 
 def neighbourhood_picture(network: Network, reversible: Collection[Edge], target: int) -> Picture:
     """The target's Markov blanket, and the edges that put each variable in it."""
-    everyone = blanket(network, target)
+    everyone = _blanket(network, target)
     near = everyone[:_MOST_NEIGHBOURS]
     shown = {target, *near}
     families = {target, *(child for parent, child in network.edges if parent == target)}
     edges = [edge for edge in network.edges if edge[1] in families and shown.issuperset(edge)]
     caption = f"The nearest {len(near)} of {len(everyone):,} neighbours are drawn. " if near != everyone else ""
-    return _picture(network, reversible, sorted(shown), edges, target, near, caption)
+    return _picture(
+        network, reversible, sorted(shown), edges, target, near, caption, sideways=len(near) > _MOST_ABREAST
+    )
 
 
-def blanket(network: Network, target: int) -> list[int]:
+def _blanket(network: Network, target: int) -> list[int]:
     """Parents and children, then the children's other parents; of each, the most informative first."""
     children = [child for child, cpd in enumerate(network.cpds) if target in cpd.parents]
     direct = {*network.cpds[target].parents, *children}
@@ -49,7 +52,8 @@ def _picture(
     edges: list[Edge],
     target: int | None,
     near: list[int],
-    caption: str,
+    caption: str = "",
+    sideways: bool = False,
 ) -> Picture:
     names, information = [variable.name for variable in network.schema], network.dependence.information
     pairs = nx.Graph()
@@ -72,7 +76,8 @@ def _picture(
         lines = (label(names[v], _LONGEST_NAME),)
         return Box(v, lines, label(names[v]), "target" if v == target else "near" if v in near else "plain")
 
-    return lay_out([box(v) for v in variables], [link(a, b) for a, b in kept.edges], caption)
+    links = [link(a, b) for a, b in kept.edges]
+    return lay_out([box(v) for v in variables], links, caption, sideways=sideways)
 
 
 def _strongest(pairs: nx.Graph, most: int, target: int | None) -> nx.Graph:

@@ -1,7 +1,9 @@
 """A joint probability tree's nodes in words, and the top of the tree as a picture."""
 
 import heapq
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +40,8 @@ class Outcome:
 
     @classmethod
     def of(cls, variable: Variable, tree: JointTree, index: int) -> "Outcome":
-        pieces, totals = tree.pieces[index], tree.partition.totals
+        pieces = tree.pieces[index]
+        totals: Callable[[Any], Any] = tree.partition.totals  # of floats too
         if isinstance(variable, Labelled) and (variable.kind == "categorical" or len(variable.labels) <= 2):
             held = np.flatnonzero(variable.counts[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
             cell = held[np.argmin(variable.counts[held])]
@@ -77,7 +80,7 @@ def tree_picture(schema: Schema, tree: JointTree, target: int | None = None) -> 
         facts = [f"{percent(shares[node])} of rows"]
         if node not in opened:
             facts.append(f"leaf {first}" if end - first == 1 else counted(end - first, "leaf", "leaves"))
-        lines = (label(conditions[node], _LONGEST_CONDITION), ", ".join(facts))
+        lines: tuple[str, ...] = (label(conditions[node], _LONGEST_CONDITION), ", ".join(facts))
         lines += (f"{label(outcome.name, _LONGEST_CONDITION)}: {outcome.words[node]}",) if outcome else ()
         return Box(node, lines, conditions[node], "plain" if node in opened else "near")
 

@@ -38,8 +38,9 @@ class Chart:
     @classmethod
     def of(cls, variable: Variable) -> "Chart":
         event = whole(variable)
-        on_line = isinstance(event, LineEvent)
-        return cls(variable, Bins.covering(event, variable.marginal(False), _MOST_BINS) if on_line else None)
+        if not isinstance(event, LineEvent):
+            return cls(variable, None)
+        return cls(variable, Bins.covering(event, variable.marginal(False), _MOST_BINS))
 
     def frame(self) -> dict[str, Any]:
         """Where the bars stand."""

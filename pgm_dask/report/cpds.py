@@ -38,7 +38,7 @@ def _table(network: Network, variable: int, states: list[list[str]]) -> dict[str
     values = largest(rows @ table, _MOST_CPD_COLUMNS)
     if isinstance(cpd, TableCPD):
         heads = [label(schema[parent].name) for parent in cpd.parents]
-        combinations = np.transpose(np.unravel_index(cases, cpd.rows.shape)) if cpd.parents else [[]]
+        combinations = np.transpose(np.unravel_index(cases, cpd.rows.shape)) if cpd.parents else np.empty((1, 0), int)
         given = [[states[p][s] for p, s in zip(cpd.parents, row, strict=True)] for row in combinations]
     else:
         heads, paths = ["where"], [path for _, path in cpd.leaves()]

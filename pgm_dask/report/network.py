@@ -30,8 +30,8 @@ def network_part(model: NetworkModel, target: int | None, members: Sequence[Mode
         else:
             study = dependences(network, target)
         shown |= study
-    kind = "bayesian" if isinstance(model, BayesianNetwork) else "dependency"
-    return Part(kind, float(explained.sum()), explained, shown, data)
+    gain = float(explained.sum())
+    return Part("bayesian" if isinstance(model, BayesianNetwork) else "dependency", gain, explained, shown, data)
 
 
 def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]]:

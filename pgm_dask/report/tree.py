@@ -50,7 +50,7 @@ def _divergences(pieces: Pieces, overall: Floats) -> Floats:
     """Kullback-Leibler, of each leaf from the whole."""
     logs = np.log(overall, out=np.zeros(len(overall)), where=overall > 0)
     batches = pieces.batches(np.arange(len(pieces.starts) - 1))
-    return np.maximum(np.concatenate([-entropy(cells) - cells @ logs for _, cells in batches]), 0)
+    return np.asarray(np.concatenate([-entropy(cells) - cells @ logs for _, cells in batches]).clip(0))
 
 
 def _contrasts(model: JointProbabilityTree, charts: list[Chart], divergences: Floats) -> list[list[dict[str, Any]]]:

@@ -4,8 +4,10 @@ const graph = canvas.querySelector("svg");
 const drawn = graph.viewBox.baseVal;
 const LEGIBLE = 0.75;
 let zoom = 1;
+let zoomedByHand = false;
 
 const fitting = () => Math.min(1.1, (canvas.clientWidth - 32) / drawn.width);
+const fitLegibly = () => setZoom(Math.max(fitting(), LEGIBLE));
 
 function setZoom(wanted) {
   const [x, y] = [canvas.scrollLeft + canvas.clientWidth / 2, canvas.scrollTop + canvas.clientHeight / 2];
@@ -36,6 +38,7 @@ panel.changed = (index) => {
     link.classList.toggle("chosen", touches);
     link.classList.toggle("dimmed", index !== null && !touches);
   }
+  if (!zoomedByHand) fitLegibly(); // the panel takes or frees some width
   if (index !== null) bringIntoView(index);
 };
 
@@ -83,13 +86,14 @@ byId("smaller").addEventListener("click", () => setZoom(zoom / 1.3));
 byId("larger").addEventListener("click", () => setZoom(zoom * 1.3));
 byId("fit").addEventListener("click", () => setZoom(Math.min(fitting(), (innerHeight - 110) / drawn.height)));
 canvas.addEventListener("mousemove", (event) => event.buttons === 1 && canvas.scrollBy(-event.movementX, -event.movementY));
-setZoom(Math.max(fitting(), LEGIBLE));
+document.querySelector(".zoom").addEventListener("click", () => (zoomedByHand = true));
+fitLegibly();
 canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
 if (data.target !== null) bringIntoView(data.target);
 
 const height = 40 + 18 * Math.max(5, ...(data.effects ?? []).map(({ labels }) => labels.length));
 for (const { variable, labels, outcomes, words, rows, share, of } of data.effects ?? []) {
-  const labelled = { text: words.map(plain), textposition: "auto", textangle: 0, cliponaxis: false };
+  const labelled = { text: words.map(plain), textposition: "auto", textangle: 0, constraintext: "none" };
   const trace = typeof outcomes[0] === "string" ? { type: "scatter", mode: "markers" } : labelled; // a time has no zero
   const series = { values: outcomes, words: words.map((word, index) => `${word}, ${rows[index]}`), trace };
   const remark = of > labels.length ? `the commonest ${labels.length} of ${of} states` : "";
