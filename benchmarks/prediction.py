@@ -1,5 +1,6 @@
 """Predict one column of each table, beside scikit-learn's tuned decision tree and its gradient boosting."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -88,6 +89,7 @@ def main() -> None:
     options = harness.parse(__doc__, TARGETS, members=(16, "trees in the mixture, or 0 for none"), peers=True)
     columns = "tuned tree", "`targets=`", "ratio", "generative tree", f"generative mixture of {options.members}"
     header("Held-out error rate, or root mean squared error", "table: target", *columns, "gradient boosting")
+    warnings.simplefilter("ignore", pgm.DataWarning)  # a few test rows have values that no training row has
     ratios, notes = [], []
     for name in options.names:
         aimed, plain = error(name, partial(ours, targets=[TARGETS[name]])), error(name, ours)

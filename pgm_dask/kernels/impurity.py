@@ -15,6 +15,7 @@ from pgm_dask.kernels.jit import inner, scratch_kernel
 MOST_JUDGED_ROWS = 2**16
 _FEW_LABELS, _FEW_ROWS = 8, 5  # where a node has more labels than this, those with fewer rows than this stay together
 _POWER_STEPS = 8
+_ROUNDING = 1e-9
 _XLOGX = np.arange(MOST_JUDGED_ROWS + 1) * np.log(np.maximum(np.arange(MOST_JUDGED_ROWS + 1), 1))
 
 
@@ -24,6 +25,7 @@ class Impurity(NamedTuple):
     values: Floats  # (numbers, levels) what each level stands for
     own_weight: float  # a factor on the split variable's own term
     power: float  # a judge's weight is multiplied by its impurity in the node to this power
+    margin: float  # nats for a threshold, times the log of the levels across the gap that it lies in
     label_cost: float  # in nats, for each label past the second that a split may place freely
     has_nulls: Bools  # by number
 
@@ -49,7 +51,7 @@ def best_splits(
     sums = np.empty((256 + 3, width + int(sizes[labels].sum()) + 1))
     scratch = np.empty(rows, nodes.order.dtype), np.empty((2, len(impurity.judges))), sums, np.empty(256)
     found = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
-    by_level = np.empty((5, 256), np.int64)
+    by_level = np.empty((6, 256), np.int64)
     given = codes, sizes, ordered, candidates, *impurity[:-1], *nodes[:-1]
     _search(*given, *features, *scratch, by_level, _XLOGX, *found)
     return found
@@ -58,14 +60,15 @@ def best_splits(
 @scratch_kernel
 def _search(
     codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints,
-    judges: Ints, weights: Floats, values: Floats, own_weight: float, power: float, label_cost: float,
-    order: Ints, spans: Ints, factors: Floats, min_leaf: int,
+    judges: Ints, weights: Floats, values: Floats, own_weight: float, power: float, margin: float,
+    label_cost: float, order: Ints, spans: Ints, factors: Floats, min_leaf: int,
     dense: Floats, slots: Ints, starts: Ints, seen: Ints,
     judged_rows: Ints, by_judge: Floats, sums: Floats, scores: Floats, by_level: Ints, xlogx: Floats,
     gains: Floats, variables: Ints, sides: Bools,
 ) -> None:  # fmt: skip
     """Label judge j has the features starts[j]..starts[j + 1]; one more feature takes the nulls of them all."""
-    tally, group_of, group_rows, ranked, place_of = by_level[0], by_level[1], by_level[2], by_level[3], by_level[4]
+    tally, group_of = by_level[0], by_level[1]
+    group_rows, level_of, ranked, place_of = by_level[2], by_level[3], by_level[4], by_level[5]  # these by group
     worth, scales = by_judge[0], by_judge[1]  # of a unit of fall in a standardised variance, or in an entropy
     totals, left, direction = sums[256], sums[257], sums[258]
     numbers = len(values)
@@ -92,7 +95,7 @@ def _search(
             if unit == 0:
                 continue
             _count_levels(column, size, rows, tally)
-            groups = _group_levels(tally, size, ordered[variable], group_of, group_rows, ranked)
+            groups = _group_levels(tally, size, ordered[variable], group_of, group_rows, level_of, ranked)
             if groups < 2:
                 continue
             _sum_features(column, judged, group_of, groups, dense, slots, starts[-1], sums, totals)
@@ -100,10 +103,11 @@ def _search(
             if groups > 2 and not ordered[variable]:
                 _rank_labels(sums, groups, totals, starts, scales, own, direction, scores, ranked)
                 cost = label_cost * (groups - 2) * unit
-            observed = len(rows) - tally[size]
+            observed, reward = len(rows) - tally[size], margin * unit * ordered[variable]
             gain, cut, taken = _best_cut(
-                sums, ranked[:groups], group_rows, observed, min_leaf, totals, left, starts, seen, scales, xlogx
-            )
+                sums, ranked[:groups], group_rows, level_of, observed, min_leaf, reward,
+                totals, left, starts, seen, scales, xlogx,
+            )  # fmt: skip
             gain = (gain - cost) * factors[node, variable] / len(judged)
             if gain > gains[node]:
                 gains[node], variables[node] = gain, variable
@@ -167,7 +171,9 @@ def _assign_slots(
 
 
 @inner
-def _group_levels(tally: Ints, size: int, ordered: bool, group_of: Ints, group_rows: Ints, ranked: Ints) -> int:
+def _group_levels(
+    tally: Ints, size: int, ordered: bool, group_of: Ints, group_rows: Ints, level_of: Ints, ranked: Ints
+) -> int:
     """Splits keep a group together. A null, and a level that no row has, is in group -1. Returns the count."""
     present = 0
     for level in range(size):
@@ -180,7 +186,7 @@ def _group_levels(tally: Ints, size: int, ordered: bool, group_of: Ints, group_r
             group = pool if is_rare and pool >= 0 else groups
             pool = group if is_rare else pool
             if group == groups:
-                group_rows[group], ranked[group], groups = 0, group, groups + 1
+                group_rows[group], level_of[group], ranked[group], groups = 0, level, group, groups + 1
             group_rows[group] += tally[level]
         group_of[level] = group
     return groups
@@ -241,7 +247,7 @@ def _rank_labels(
 
 @inner
 def _best_cut(
-    sums: Floats, ranked: Ints, group_rows: Ints, observed: int, min_leaf: int,
+    sums: Floats, ranked: Ints, group_rows: Ints, level_of: Ints, observed: int, min_leaf: int, reward: float,
     totals: Floats, left: Floats, starts: Ints, seen: Ints, scales: Floats, xlogx: Floats,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Rows times the best weighted fall in impurity, or -inf; and the groups and the rows that then go left."""
@@ -269,6 +275,8 @@ def _best_cut(
                     here, everywhere = here + a, everywhere + both
                     nats += xlogx[a] + xlogx[both - a] - xlogx[both]
                 gain += scales[numbers + j] * (nats + xlogx[everywhere] - xlogx[here] - xlogx[everywhere - here])
+        if reward and gain > _ROUNDING:
+            gain += reward * np.log(level_of[group + 1] - level_of[group])
         if gain > best:
             best, cut, best_taken = gain, i + 1, taken
     return best, cut, best_taken

@@ -24,12 +24,15 @@ _LABEL_COST = 2.0  # nats; about six times what a label's free choice of side ga
 class Criterion(NamedTuple):
     own_weight: float  # a factor on the split variable's own fall in impurity
     power: float  # a variable weighs as much as the share of its impurity that is left in the node, to this power
+    margin: float = 0.0  # the weight of the log of the gap that a threshold lies in
 
 
 PUBLISHED = Criterion(own_weight=1.0, power=0.0)
 # Cutting a variable's own range adds nothing to a smoothed likelihood. And near-copies, such as a time and its hour,
 # gain as much from their tenth split as from their first, so that they would take all leaves from the other variables.
 BALANCED = Criterion(own_weight=0.2, power=0.5)
+# A wide gap holds more thresholds that part the rows alike, so it is that much likelier to hold the true border.
+PREDICTIVE = BALANCED._replace(margin=1.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from pgm_dask.learn.columns import CommonOptions
 from pgm_dask.learn.job import open_job
 from pgm_dask.learn.jpt.fitting import fit
 from pgm_dask.learn.jpt.growth import Plan
-from pgm_dask.learn.jpt.impurity import BALANCED, PUBLISHED, impurity_search
+from pgm_dask.learn.jpt.impurity import BALANCED, PREDICTIVE, PUBLISHED, impurity_search
 from pgm_dask.learn.jpt.leaves import smoothing_record
 from pgm_dask.learn.jpt.options import SizeOptions, checked_weights
 from pgm_dask.learn.jpt.pooling import pooled
@@ -64,7 +64,7 @@ def learn_jpt(
         sample = sample_of(table, job.seed)
         if (repooled := pooled(table, sample, aims or range(len(index)))) is not table:
             table, sample = repooled, sample_of(repooled, job.seed)
-        criterion = BALANCED if size.are_open and smooth else PUBLISHED
+        criterion = (PREDICTIVE if aims else BALANCED) if size.are_open and smooth else PUBLISHED
         search = impurity_search(table, aims, {index[name]: weighed[name] for name in weighed}, criterion)
         plans = [Plan(stream(job.seed, f"tree {member}"), varied=ensemble > 1) for member in range(ensemble)]
         on_sample = limits.on_sample(sample.rows / table.rows)
