@@ -1,5 +1,6 @@
 """Long, wide and awkwardly stored tables, with time and peak memory. The data is made here and deleted after."""
 
+import shutil
 import tempfile
 from argparse import Namespace
 from itertools import pairwise
@@ -64,9 +65,10 @@ def on_workers(client: Any, learner: str, data: Path) -> Run:
     return run._replace(worker=max(after.values()), restarts=len(before.keys() - after.keys()))
 
 
-def long(folder: Path, options: Namespace) -> None:
+def long(_: Path, options: Namespace) -> None:
+    """A run that is cut short leaves its data, 0.7 GB, for the next."""
     alarm, rows = networks.load("alarm"), 100_000_000 // options.shrink
-    tenth, whole = isolated(alarm.parquet, rows // 10), isolated(alarm.write, folder, rows)
+    tenth, whole = isolated(alarm.parquet, rows // 10), isolated(alarm.parquet, rows)
     with harness.local_cluster(2, WORKER_LIMIT) as client:
         for learner in "learn_bn", "learn_jpt":
             warm_up(learner)
@@ -81,6 +83,7 @@ def long(folder: Path, options: Namespace) -> None:
             )
             note = f"{large.size()}; {growth:.1f} times the time"
             row(f"`{learner}`, {rows:,} x 37", *large.cells(), note, "; ".join(targets))
+    shutil.rmtree(whole)
 
 
 def wide(_: Path, options: Namespace) -> None:

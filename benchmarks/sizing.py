@@ -4,6 +4,7 @@ import time
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import groupby
+from statistics import fmean
 from typing import Any
 
 import dask
@@ -55,7 +56,7 @@ def record(client: Any, learner: str, data: Any) -> list[Round]:
         for start, size in log:
             if start >= starts[0]:
                 recorder.rounds[bisect_right(starts, start) - 1].sent += size
-    return recorder.rounds
+    return [one for one in recorder.rounds if one.names]
 
 
 def main() -> None:
@@ -66,10 +67,12 @@ def main() -> None:
         for learner in options.names:
             warm_up(learner)
             title = f"`{learner}`, {options.rows:,} rows, {options.workers} workers of {WORKER_LIMIT}"
-            harness.header(title, "tasks' names", "rounds", "tasks a round", "MB sent a round", "MB held")
+            harness.header(
+                title, "tasks' names", "rounds", "most tasks a round", "mean MB sent a round", "most MB held"
+            )
             for names, group in groupby(record(client, learner, data), lambda one: sorted({*one.names} - {"shared"})):
                 alike = list(group)
-                tasks, sent = max(len(one.names) for one in alike), max(one.sent for one in alike)
+                tasks, sent = max(len(one.names) for one in alike), fmean(one.sent for one in alike)
                 row(
                     ", ".join(names),
                     len(alike),

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pgm_dask as pgm
+from pgm_dask.engine.reading import pieces
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_dask.DataWarning")
 
@@ -111,3 +112,19 @@ def is_usable(column):
         return False
     is_text = column.type in (pa.string(), pa.binary()) or pa.types.is_fixed_size_binary(column.type)
     return not is_text or len(column.unique()) < max(32, len(column.drop_null()) / 2)
+
+
+def test_too_many_columns_are_refused_before_a_row_is_read(tmp_path, monkeypatch):
+    pq.write_table(pa.table({f"c{index}": pa.array([1]) for index in range(10_001)}), tmp_path / "wide.parquet")
+    monkeypatch.delattr(pieces, "_decode")
+    with pytest.raises(pgm.DataError, match=r"10,001 columns, over the limit of 10,000\. Choose with columns="):
+        pgm.learn_bn(tmp_path / "wide.parquet")
+
+
+def test_a_column_with_too_many_labels_is_left_out_and_refused_by_name():
+    numbers = np.arange(250_001).repeat(2)
+    table = pa.table({"label": pa.array(numbers).cast(pa.string()), "odd": numbers % 2})
+    with pytest.warns(pgm.DataWarning, match="'label' .it has more than 250,000 labels"):
+        assert list(pgm.mutual_information(table)) == ["odd"]
+    with pytest.raises(pgm.DataError, match=r"'label'.*more than 250,000 labels"):
+        pgm.learn_jpt(table, targets=["label"])
