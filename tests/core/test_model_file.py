@@ -20,7 +20,9 @@ LEARNERS = {
 
 @pytest.mark.parametrize("learn", LEARNERS.values(), ids=list(LEARNERS))
 def test_a_loaded_model_gives_identical_answers(learn, penguins, tmp_path):
-    rows = penguins.assign(seen=pd.date_range("2007", periods=len(penguins), tz="Antarctica/Palmer"), code="1")
+    rows = penguins.assign(
+        seen=pd.date_range("2007", periods=len(penguins), freq="7h", tz="Antarctica/Palmer"), code="1"
+    )
     model = learn(rows, missing_as_state=["sex"])
     model.save(tmp_path / "first.pgm")
     loaded = pgm.load(tmp_path / "first.pgm")

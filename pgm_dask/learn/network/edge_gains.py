@@ -15,6 +15,7 @@ Measure = Callable[[Sequence[tuple[int, ...]]], Information]
 Trial = tuple[int, tuple[int, ...], Sequence[int]]  # a child, its parents, and other variables to try beside them
 
 _SIGNIFICANCE = 0.001
+_TELLING, _TELLING_EVIDENCE = 4, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,11 @@ class EdgeGains:
     net_gains: Floats  # in BIC
     evidence: Floats  # standard deviations above what chance gains
 
-    def gaining(self) -> tuple[int, ...]:
+    def worth_searching(self) -> tuple[int, ...]:
+        """Those that gain; and a few that say much but cost more, which may yet replace a parent that stands in."""
         order = np.argsort(-self.net_gains, kind="stable")
-        return tuple(self.parents[order[self.net_gains[order] > 0]].tolist())
+        telling = self.most_promising(min(_TELLING, int(np.sum(self.evidence > _TELLING_EVIDENCE))))
+        return (*telling, *self.parents[order[self.net_gains[order] > 0]].tolist())
 
     def most_promising(self, most: int) -> tuple[int, ...]:
         return tuple(self.parents[np.argsort(-self.evidence, kind="stable")[:most]].tolist())

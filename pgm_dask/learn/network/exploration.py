@@ -91,7 +91,7 @@ def _search(
         gains = [additions[family] for family in enumerate(parents)]
         if score <= before:
             break
-        ground = ground.widened([(*near, *more.gaining()) for near, more in zip(blankets, gains, strict=True)])
+        ground = ground.widened([(*near, *more.worth_searching()) for near, more in zip(blankets, gains, strict=True)])
     return Explored(parents, order, score, [more.most_promising(_PROMISING) for more in gains])
 
 
