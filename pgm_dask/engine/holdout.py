@@ -6,6 +6,7 @@ lose some of them altogether. Published runs rely on the draws, so a change to t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
@@ -13,10 +14,11 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pgm_dask.core.arrays import Bools, Ints
+from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.axis import Axis, family
 from pgm_dask.core.draws import within
 from pgm_dask.engine.reading import FileRecord, Source, Stripe, graphs
+from pgm_dask.engine.reading.schemas import value_type
 from pgm_dask.engine.reading.source import Compute
 from pgm_dask.engine.runner import Runner
 
@@ -31,40 +33,71 @@ class Holdout:
     columns: list[str]  # that are hashed
     is_key: bool  # if so, rows that agree in them go together
 
-    def mask(self, table: pa.Table, part: int) -> Bools:
+    def drawn(self, table: pa.Table, part: int) -> "Drawn":
         hashes = np.zeros(table.num_rows, np.uint64)
         for name in self.columns:
             hashes = _mixed(hashes ^ _hashes(table[name].combine_chunks()))
         if not self.is_key:
             copies = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
             hashes ^= _mixed(np.where(copies > 0, copies + np.uint64(part << 32), copies))
-        return np.asarray(_mixed(hashes) < self.share * 2.0**64)
+        return Drawn(np.arange(table.num_rows), _mixed(hashes) / 2.0**64).below(self.share)
+
+
+class Drawn(NamedTuple):
+    """Held-out rows."""
+
+    positions: Ints  # in the whole table, in order
+    draws: Floats  # from 0 to 1
+
+    def below(self, share: float) -> "Drawn":
+        return Drawn(self.positions[self.draws < share], self.draws[self.draws < share])
 
 
 def count_rows(runner: Runner, source: Source) -> int:
-    stripes = source.stripes(
-        source.schema.names[:1], threads=runner.threads, compute=lambda tasks: runner.compute(tasks, "Counting rows")
-    )
-    return sum(stripe.rows for stripe in stripes)
+    return sum(stripe.rows for stripe in _stripes(runner, source, source.schema.names[:1]))
 
 
-def split(
-    runner: Runner, source: Source, columns: Sequence[str], holdouts: Sequence[Holdout]
-) -> tuple[Source, list[pd.DataFrame]]:
-    """The rows that no hold-out takes; and, on the driver, these columns of the rows that each takes."""
-    needed = list(dict.fromkeys([*columns, *(name for holdout in holdouts for name in holdout.columns)]))
-    shared = runner.share((list(columns), list(holdouts)))
-    tables = graphs.tables(source.frame(needed))
-    tasks = [runner.task("hold-out", _take, table, part, shared) for part, table in enumerate(tables)]
-    counts, taken, rows = zip(*runner.compute(tasks, "Holding rows out"), strict=True)
-    positions = np.concatenate([start + own for start, own in zip(np.cumsum([0, *counts[:-1]]), taken, strict=True)])
-    return _Without(source, positions), [graphs.wrap(pa.concat_tables(parts)) for parts in zip(*rows, strict=True)]
+def draw(runner: Runner, source: Source, holdouts: Sequence[Holdout]) -> list[Drawn]:
+    """The rows that each hold-out takes, in one pass."""
+    tables = graphs.tables(source.frame(sorted({name for holdout in holdouts for name in holdout.columns})))
+    shared = runner.share(holdouts)
+    tasks = [runner.task("draw", _draw, table, part, shared) for part, table in enumerate(tables)]
+    counts, found = zip(*runner.compute(tasks, "Choosing held-out rows"), strict=True)
+    starts = np.cumsum([0, *counts[:-1]])
+    return [
+        Drawn(
+            np.concatenate([start + part.positions for start, part in zip(starts, parts, strict=True)]),
+            np.concatenate([part.draws for part in parts]),
+        )
+        for parts in zip(*found, strict=True)
+    ]
 
 
-def _take(table: pa.Table, part: int, wanted: tuple[list[str], list[Holdout]]) -> tuple[int, Ints, list[pa.Table]]:
-    columns, holdouts = wanted
-    masks = [holdout.mask(table, part) for holdout in holdouts]
-    return table.num_rows, np.flatnonzero(np.any(masks, axis=0)), [table.select(columns).filter(m) for m in masks]
+def take(runner: Runner, source: Source, columns: Sequence[str], positions: Ints) -> pd.DataFrame:
+    """The rows at some sorted positions, on the driver, with those positions as their index."""
+    stripes, schema = _stripes(runner, source, columns), runner.share(source.schema)
+    tasks = [
+        runner.task("take", _take, tile, within(positions, stripe.start, stripe.rows), schema)
+        for stripe in stripes
+        for tile in stripe.tiles
+    ]
+    tiles = runner.compute(tasks, "Reading held-out rows")
+    table = pa.table({name: pa.concat_arrays([tile[name] for tile in tiles if name in tile]) for name in columns})
+    return graphs.wrap(table).set_axis(positions)
+
+
+def _stripes(runner: Runner, source: Source, columns: Sequence[str]) -> list[Stripe]:
+    return source.stripes(columns, threads=runner.threads, compute=lambda tasks: runner.compute(tasks, "Counting rows"))
+
+
+def _draw(table: pa.Table, part: int, holdouts: Sequence[Holdout]) -> tuple[int, list[Drawn]]:
+    return table.num_rows, [holdout.drawn(table, part) for holdout in holdouts]
+
+
+def _take(tile: pa.Table, positions: Ints, schema: pa.Schema) -> dict[str, pa.Array]:
+    """As plain values, since each tile has dictionaries of its own."""
+    rows = tile.take(positions)
+    return {name: rows[name].cast(value_type(schema.field(name).type)).combine_chunks() for name in rows.column_names}
 
 
 def _hashes(values: pa.Array) -> Hashes:
@@ -88,7 +121,7 @@ def _mixed(bits: Hashes) -> Hashes:
     return np.asarray(pd.util.hash_array(~bits))
 
 
-class _Without(Source):
+class Without(Source):
     """A source less the rows at some sorted positions, for a learner."""
 
     def __init__(self, source: Source, positions: Ints) -> None:

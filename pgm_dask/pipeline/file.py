@@ -89,7 +89,7 @@ def read_pipeline(file: Path, parameters: Mapping[str, str]) -> Pipeline:
         input=_located(file, {"filters": []} | tables["input"]),
         kind=options.pop("kind"),
         options=options,
-        evaluate={"holdout": 0.1, "margin": 0.05, "key": []} | tables.get("evaluate", {}),
+        evaluate={"holdout": 0.1, "margin": None, "key": []} | tables.get("evaluate", {}),
         publish=publish,
         score=score and _located(file, {"filters": [], "surprise": False, "prefix": ""} | score),
         report=None if report is None else _located(file, {"output": str(publish / "report.html")} | report),

@@ -20,6 +20,7 @@ from pgm_dask.learn.catalogue import learner
 from pgm_dask.pipeline import evaluation, outputs
 from pgm_dask.pipeline.changes import changes
 from pgm_dask.pipeline.file import Pipeline
+from pgm_dask.pipeline.splitting import hold_out
 from pgm_dask.pipeline.store import Log, Run, Store, digest, fingerprint, open_store
 
 _LIBRARIES = ("dask", "numba", "numpy", "pandas", "pyarrow")
@@ -103,14 +104,14 @@ class _Steps:
         pipeline, client = self.pipeline, self.client()
         published = previous and pgm_dask.load(self.store.model)
         with self._timed("hold_out"), open_runner(client, None) as runner:
-            split = evaluation.hold_out(runner, source, pipeline, previous)
+            split = hold_out(runner, source, pipeline, run, previous)
         self.log(f"Learning a {pipeline.kind} model, with {counted(len(split.held_out), 'row')} held out")
         with self._timed("learn"):
             model = learner(pipeline.kind)(split.training, client=client, **pipeline.options)
             model.save(run.model)
         self.log(f"Learned {model!r}")
         with self._timed("evaluate"):
-            found = evaluation.evaluate(model, split) | {"comparison": None} | changes(published, model)
+            found = {"held_out": evaluation.fit(model, split.held_out), "comparison": None} | changes(published, model)
             reason = None
             if previous and published:
                 found["comparison"] = comparison = evaluation.compare(model, published, split.unseen_by_both)
@@ -123,6 +124,7 @@ class _Steps:
             status="declined" if reason and not self.force else "accepted",
             reason=reason,
             forced=self.force,
+            **split.record,
             training_rows=model._schema.rows,
             left_out=model.left_out,
             model_sha256=digest(run.model.read_bytes()),

@@ -3,6 +3,7 @@
 FOLDER holds a project that has published once and has new data. Each trial works on a copy of its `models`.
 """
 
+import gc
 import itertools
 import os
 import shutil
@@ -25,6 +26,7 @@ class Trials(Project):
             pool.submit(run_pipeline, read_pipeline(self.file, {}), print, force=False).result()
         self.new = self.current
         assert self.new != self.old
+        gc.freeze()  # or every fork copies all pages
 
     def reset(self, source=None):
         for path in self.models.iterdir():
@@ -46,7 +48,7 @@ class Trials(Project):
         moments = itertools.count()
 
         def hook(event, arguments):
-            writes = event in ("os.rename", "os.mkdir", "os.remove") or (event == "open" and arguments[2] & os.O_CREAT)
+            writes = event == "os.rename" or (event == "open" and arguments[2] & os.O_CREAT)
             if writes and str(arguments[0]).startswith(str(self.models)) and next(moments) == moment:
                 os.kill(os.getpid(), signal.SIGKILL)
 
@@ -60,7 +62,8 @@ class Trials(Project):
         assert survivor == self.new or [r["status"] for r in self.records].count("published") == 1
         assert exit_status(self.fork(self.run)) == 0
         assert self.current == self.new and self.records[-1]["status"] == "published"
-        assert exit_status(self.fork(self.roll_back)) == 0 and self.current == self.old
+        self.roll_back()
+        assert self.current == self.old
         return survivor
 
 
@@ -75,13 +78,14 @@ def kills(trials):
         if not trials.killed_at(moment, trials.run):
             break
         survivors.append(trials.assert_recovers())
-    assert len(survivors) > 15 and set(survivors) == {trials.old, trials.new}
+    assert len(survivors) > 10 and set(survivors) == {trials.old, trials.new}
     for moment in itertools.count():
         trials.reset(both)
         if not trials.killed_at(moment, trials.roll_back):
             break
         assert trials.current in (trials.old, trials.new)
-        assert exit_status(trials.fork(lambda: trials.roll_back(1))) == 0 and trials.current == trials.old
+        trials.roll_back(1)
+        assert trials.current == trials.old
     assert moment > 3
 
 

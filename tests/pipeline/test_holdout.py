@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import pgm_dask as pgm
-from pgm_dask.engine.holdout import Holdout, split
+from pgm_dask.engine.holdout import Holdout, Without, draw, take
 from pgm_dask.engine.reading import layout, open_source
 from pgm_dask.engine.runner import Runner
 from tests.pipeline.project import weather
@@ -14,8 +14,8 @@ from tests.pipeline.project import weather
 
 def divided(data, columns, share=0.1, is_key=False, filters=()):
     source = open_source(data, filters=filters)
-    training, [held_out] = split(Runner(False), source, source.schema.names, [Holdout(share, columns, is_key)])
-    return training, held_out
+    [(positions, _)] = draw(Runner(False), source, [Holdout(share, columns, is_key)])
+    return Without(source, positions), take(Runner(False), source, source.schema.names, positions)
 
 
 def test_the_learner_gets_exactly_the_other_rows(tmp_path, monkeypatch):
@@ -62,5 +62,5 @@ def test_rows_with_one_key_go_together():
     ],
 )
 def test_the_stored_type_does_not_change_the_draw(values, types):
-    masks = [Holdout(0.5, ["x"], False).mask(pa.table({"x": pa.array(values, dtype)}), 0) for dtype in types]
-    assert all((mask == masks[0]).all() for mask in masks) and 30 < masks[0].sum() < 70
+    drawn = [Holdout(0.5, ["x"], False).drawn(pa.table({"x": pa.array(values, dtype)}), 0) for dtype in types]
+    assert len({tuple(one.positions) for one in drawn}) == 1 and 30 < len(drawn[0].positions) < 70

@@ -7,7 +7,7 @@ import pytest
 from distributed import get_task_stream
 
 import pgm_dask as pgm
-from pgm_dask.pipeline import evaluation
+from pgm_dask.pipeline import evaluation, splitting
 from tests.pipeline.project import weather
 from tests.terminal import refusal
 
@@ -91,25 +91,55 @@ def test_the_margin_decides_and_force_overrules(published):
     assert published.current == published.model(5)
 
 
-def test_an_input_that_has_shrunk_to_nearly_nothing_is_declined(published):
-    published.put("monday", weather(2000, seed=0)[:3])
+@pytest.mark.parametrize("rows", [3, 30])
+def test_an_input_that_has_shrunk_to_nearly_nothing_is_declined(published, rows):
+    published.put("monday", weather(2000, seed=0)[:rows])
     published.run(status=3)
 
 
-@pytest.mark.parametrize("change", ["", 'exclude = ["lane"]', "[evaluate]\nholdout = 0.3", '[evaluate]\nkey = ["tag"]'])
-def test_neither_model_learned_from_the_rows_of_the_comparison(project, monkeypatch, change):
+def test_noise_does_not_decline_equally_good_models_of_a_small_table(project):
+    for seed in range(6):
+        project.put("monday", weather(400, seed))
+        project.run()
+    assert min(record["comparison"]["gain"] for record in project.records[1:]) < -0.05
+
+
+def moved(table):
+    return table[500:].sample(frac=1, random_state=0)
+
+
+def edited(table):
+    return table.assign(speed=table["speed"] + 0.01)
+
+
+KEY = '[evaluate]\nkey = ["tag"]'
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "first", "second"),
+    [
+        (moved, "", ""),
+        (moved, "", 'exclude = ["lane"]'),
+        (moved, "", "[evaluate]\nholdout = 0.3"),
+        (moved, "", KEY),
+        (edited, "", ""),
+        (lambda table: table.where(table["wet"], edited(table)), "", ""),
+        (lambda table: moved(edited(table)), KEY, KEY),
+    ],
+)
+def test_neither_model_learned_from_the_rows_of_the_comparison(project, monkeypatch, rewrite, first, second):
     """Each row has a tag of its own, so a model's labels tell which rows it learned from."""
     table, compared, compare = weather(3000, seed=0).assign(tag=np.arange(3000)), [], evaluation.compare
     monkeypatch.setattr(evaluation, "compare", lambda *given: compared.append(given) or compare(*given))
     options = 'kinds = { tag = "categorical" }\nmax_leaves = 2\n'
     project.put("monday", table[:2000])
-    project.configure(options, kind="jpt")
+    project.configure(options + first, kind="jpt")
     project.run()
-    project.put("monday", table[500:].sample(frac=1, random_state=0))
-    project.configure(options + change, kind="jpt")
+    project.put("monday", rewrite(table))
+    project.configure(options + second, kind="jpt")
     project.run("--force")
     [(new, old, rows)] = compared
-    assert len(rows) > 200 and (rows["tag"] < 2000).sum() > 100
+    assert (rows["tag"] >= 2000).sum() > 50 and (rows["tag"] < 2000).sum() > 100
     assert set(rows["tag"]).isdisjoint(new.variables["tag"].values + old.variables["tag"].values)
 
 
@@ -151,7 +181,7 @@ def test_a_comparison_that_cannot_be_fair_is_skipped_with_a_warning(published, c
 
 
 def test_a_large_table_gives_up_a_bounded_number_of_rows(project, monkeypatch):
-    monkeypatch.setattr(evaluation, "_MOST_ROWS", 50)
+    monkeypatch.setattr(splitting, "_MOST_ROWS", 50)
     project.run()
     assert 30 < project.records[0]["held_out"]["rows"] < 70
 
@@ -220,7 +250,7 @@ def test_a_named_cluster_learns_the_same_model(published, client):
     published.configure(more=f'{OUTPUTS}\n[cluster]\nscheduler = "{client.scheduler.address}"')
     with get_task_stream(client) as stream:
         published.run("--force")
-    assert {"hold", "tree", "write"} <= {str(task["key"]).partition("-")[0] for task in stream.data}
+    assert {"draw", "tree", "write"} <= {str(task["key"]).partition("-")[0] for task in stream.data}
     assert published.model(2) == published.model(1)
 
 
