@@ -6,7 +6,7 @@ import numpy as np
 
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.inference.drawing import draw_cells
-from pgm_dask.inference.elimination import log
+from pgm_dask.inference.logs import log
 from pgm_dask.inference.particles import evidence_matrix, kernel_seed
 from pgm_dask.inference.protocol import Effort, Evidence
 from pgm_dask.inference.routed import Routed

@@ -19,7 +19,7 @@ def draw_from(weights: Floats, which: Ints, rng: np.random.Generator) -> Ints:
         half = width // 2
         found += half * (flat[half - 1 :].take(found) <= uniforms)
         width -= half
-    return found - starts
+    return np.asarray(found - starts)
 
 
 def draw_child(cpd: CPD, states: Ints, rng: np.random.Generator) -> Ints:

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from pgm_dask.core.arrays import Floats
-from pgm_dask.inference.elimination import Factor, log
+from pgm_dask.inference.elimination import Factor
+from pgm_dask.inference.logs import log
 from pgm_dask.trees.cpds import TableCPD, TreeCPD
 from pgm_dask.trees.network import Network
 

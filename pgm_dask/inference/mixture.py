@@ -6,7 +6,7 @@ import numpy as np
 
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.schema import Schema
-from pgm_dask.inference.elimination import from_logs, log, log_sum
+from pgm_dask.inference.logs import from_logs, log, log_sum
 from pgm_dask.inference.protocol import Effort, Evidence, Inference
 from pgm_dask.inference.ranking import distinct_best
 

@@ -9,19 +9,17 @@ import numpy as np
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.inference import ranking
 from pgm_dask.inference.drawing import draw_cells, draw_child
-from pgm_dask.inference.elimination import Elimination, Factor, from_logs, log, log_max, log_sum
+from pgm_dask.inference.elimination import Elimination, Factor
 from pgm_dask.inference.factors import Factors, connected
 from pgm_dask.inference.limits import QUESTION_ENTRIES, entry_limit, refuse_if_exact
+from pgm_dask.inference.logs import from_logs, log, log_max, log_sum
 from pgm_dask.inference.ordering import elimination_order
-from pgm_dask.inference.protocol import Effort, Evidence
+from pgm_dask.inference.protocol import Effort, Evidence, StateLogs
 from pgm_dask.trees.network import Network, parents_first
 
 if TYPE_CHECKING:
     from pgm_dask.inference.network_rows import NetworkRows
     from pgm_dask.inference.particles import Particles
-
-StateLogs = dict[int, Floats]  # evidence as a log-weight for each state
-Observed = dict[int, int]
 
 
 class NetworkInference:
@@ -56,7 +54,7 @@ class NetworkInference:
         network = self._network
         scores = [log(shares) + log(peak) for shares, peak in zip(network.shares, peaks, strict=True)]
 
-        def maximise(space: ranking.Scores) -> tuple[Elimination, Observed] | None:
+        def maximise(space: ranking.Scores) -> ranking.Maximised | None:
             logs = {v: ranking.state_scores(network, v, cells) for v, cells in enumerate(space)}
             return self._eliminate(logs, effort, reduce=log_max)
 
@@ -71,13 +69,13 @@ class NetworkInference:
         return states
 
     def draw_states(self, rows: int, evidence: Evidence, effort: Effort) -> Ints:
-        """The evidence and its ancestors come from the elimination; the rest then follow their parents."""
+        """The evidence and its ancestors come first; the rest then follow their parents."""
         logs = self._on_states(evidence)
         known: dict[int, Ints | int] = {}
-        if logs:
-            if not (exact := self._eliminate(logs, effort)):
-                return self._particles.draw(rows, logs, effort)
+        if logs and (exact := self._eliminate(logs, effort)):
             known |= exact[0].draw(rows, effort.rng) | exact[1]
+        elif logs:
+            known |= self._particles.draw(rows, logs, effort)
         states = np.zeros((len(self._sizes), rows), np.int32)
         for variable, drawn in known.items():
             states[variable] = drawn
@@ -124,7 +122,7 @@ class NetworkInference:
         kept: Sequence[int] = (),
         reduce: Callable[[Floats], Floats] = log_sum,
         limit: int | None = None,
-    ) -> tuple[Elimination, Observed] | None:
+    ) -> tuple[Elimination, dict[int, int]] | None:
         """Also gives the variables that the evidence pins to one state. None if the answer has to be sampled.
 
         With `kept`, the result is right only up to a constant factor.

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from pgm_dask.core.arrays import Codes, Floats, Ints, offsets
-from pgm_dask.inference.elimination import from_logs, log
 from pgm_dask.inference.limits import ROW_ENTRIES, entry_limit, refuse_if_exact
+from pgm_dask.inference.logs import from_logs, log
 from pgm_dask.inference.particles import ROW, Particles
 from pgm_dask.inference.protocol import Effort
 from pgm_dask.inference.routed import Routed

@@ -11,13 +11,11 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.errors import QueryError
 from pgm_dask.inference import ranking
-from pgm_dask.inference.elimination import from_logs, log_sum
-from pgm_dask.inference.protocol import Effort
+from pgm_dask.inference.logs import from_logs, log_sum
+from pgm_dask.inference.protocol import Effort, StateLogs
 from pgm_dask.inference.routed import Routed
 from pgm_dask.kernels.sampling import filter_particles, sweep
 from pgm_dask.trees.forest import Forest
-
-StateLogs = dict[int, Floats]  # evidence as a log-weight for each state
 
 
 class Budget(NamedTuple):
@@ -72,20 +70,21 @@ class Particles:
         effort.sampled(estimate.posterior_error)
         return estimate.posteriors[variable, : self._forest.sizes[variable]]
 
-    def draw(self, rows: int, logs: StateLogs, effort: Effort) -> Ints:
-        """(variables, rows) states. Rows of one run are not quite independent; the error is a share's in one run."""
+    def draw(self, rows: int, logs: StateLogs, effort: Effort) -> dict[int, Ints]:
+        """States of the evidence and its ancestors. Rows of one run are related; the error is a share's in one run."""
         weights, _ = evidence_matrix(self._forest.sizes, logs)
-        everything, budget = np.ones(len(weights), bool), QUESTION._replace(chains=min(rows, QUESTION.particles))
+        needed, budget = self._with_ancestors(list(logs)), QUESTION._replace(chains=min(rows, QUESTION.particles))
         drawn, missing, failures = [np.empty((0, len(weights)), np.uint8)], rows, 0
         while missing > 0:
-            mass, chains, _ = self._run(weights, everything, budget, effort.rng)
+            mass, chains, _ = self._run(weights, needed, budget, effort.rng)
             if mass > -np.inf:
                 drawn.append(chains[:missing])
                 missing, failures = missing - len(chains), 0
             elif (failures := failures + 1) > 8 * QUESTION.runs:
                 raise QueryError("The evidence is too rare to sample. Use method='exact', or give less of it.")
         effort.sampled(0.5 / np.sqrt(QUESTION.particles))
-        return np.concatenate(drawn).T.astype(np.int32, order="C")
+        states = np.concatenate(drawn)
+        return {variable: states[:, variable] for variable in np.flatnonzero(needed).tolist()}
 
     def search(self, logs: StateLogs, scores: ranking.Scores, k: int, effort: Effort) -> list[tuple[Ints, float]]:
         """Likely assignments: samples, and the local maxima above them."""
@@ -130,17 +129,8 @@ class Particles:
         chains = particles[rng.permutation(budget.particles)[: budget.chains]]
         if len(chains) and mass > -np.inf:
             pinned = np.count_nonzero(weights, axis=1) == 1
-            sweep(
-                self._forest,
-                order[~pinned[order]],
-                needed,
-                weights,
-                budget.sweeps,
-                False,
-                kernel_seed(rng),
-                chains,
-                sums,
-            )
+            free = order[~pinned[order]]
+            sweep(self._forest, free, needed, weights, budget.sweeps, False, kernel_seed(rng), chains, sums)
             sums = np.where(pinned[:, None], weights, sums / (len(chains) * budget.sweeps))
         return mass, chains, sums
 

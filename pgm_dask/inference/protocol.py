@@ -11,6 +11,7 @@ from pgm_dask.core.arrays import Floats, Ints
 
 # Variable index -> a weight for each of its cells: the share of the cell that the event covers, scaled by any constant.
 Evidence = dict[int, Floats]
+StateLogs = dict[int, Floats]  # in a network, evidence as a log-weight for each state
 Method = Literal["auto", "exact", "sample"]
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pgm_dask.core.arrays import Codes, Floats, Ints
-from pgm_dask.inference.elimination import log
+from pgm_dask.inference.logs import log
 from pgm_dask.kernels.routing import route
 from pgm_dask.trees.network import Network
 

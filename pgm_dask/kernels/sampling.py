@@ -14,15 +14,20 @@ Forest = Any  # trees.forest.Forest
 
 
 @inner
-def _slot(forest: Forest, variable: int, row: Codes) -> int:
-    """Where the variable's distribution for this row starts. The row stops at a split that it does not observe."""
-    node = forest.roots[variable]
+def _descend(forest: Forest, node: int, row: Codes) -> int:
+    """On to a leaf, or to a split that the row does not observe."""
     while forest.split[node] >= 0:
         child = forest.branches[forest.starts[node] + row[forest.split[node]]]
         if child == node:
             break
         node = child
-    return forest.slots[node]  # type: ignore[no-any-return]
+    return node
+
+
+@inner
+def _slot(forest: Forest, variable: int, row: Codes) -> int:
+    """Where the variable's distribution for this row starts."""
+    return forest.slots[_descend(forest, forest.roots[variable], row)]  # type: ignore[no-any-return]
 
 
 @inner
@@ -102,29 +107,41 @@ def sweep(
     With `climb` it takes the likeliest state instead.
     """
     np.random.seed(seed)
-    odds = np.empty(weights.shape[1])
+    odds, logs = np.empty(weights.shape[1]), np.empty(weights.shape[1])
     for particle in range(len(particles)):
         row = particles[particle]
         for turn in range(sweeps * len(free)):
             variable = free[turn % len(free)]
             states, slot, total, best = forest.sizes[variable], _slot(forest, variable, row), 0.0, 0
             for state in range(states):
-                row[variable] = state
-                product, logs = forest.probabilities[slot + state], np.log(weights[variable, state])
-                for child in forest.children[forest.child_starts[variable] : forest.child_starts[variable + 1]]:
-                    if drawn[child]:
-                        product *= forest.probabilities[_slot(forest, child, row) + row[child]]
-                        if product < 1e-150:
-                            product, logs = 1.0, logs + np.log(product)
-                odds[state] = logs + np.log(product)
-                best = state if odds[state] > odds[best] else best
-            top = odds[best]
+                odds[state], logs[state] = forest.probabilities[slot + state] * weights[variable, state], 0.0
+            _weigh_by_children(forest, variable, drawn, row, odds, logs)
             for state in range(states):
-                odds[state] = np.exp(odds[state] - top)
+                logs[state] += np.log(odds[state])
+                best = state if logs[state] > logs[best] else best
+            for state in range(states):
+                odds[state] = np.exp(logs[state] - logs[best])
                 total += odds[state]
             for state in range(states):
                 sums[variable, state] += odds[state] / total
             row[variable] = best if climb else _pick(odds, states, total)
+
+
+@inner
+def _weigh_by_children(forest: Forest, variable: int, drawn: Bools, row: Codes, odds: Floats, logs: Floats) -> None:
+    """odds[state] *= P(children | state, row), moving to `logs` what would underflow. Overwrites the variable."""
+    for child in forest.children[forest.child_starts[variable] : forest.child_starts[variable + 1]]:
+        if not drawn[child]:
+            continue
+        row[variable] = forest.sizes[variable]
+        node = _descend(forest, forest.roots[child], row)
+        if forest.split[node] < 0:  # in this row the child does not read the variable, as is usual in a wide network
+            continue
+        for state in range(forest.sizes[variable]):
+            row[variable] = state
+            odds[state] *= forest.probabilities[forest.slots[_descend(forest, node, row)] + row[child]]
+            if odds[state] < 1e-150:
+                odds[state], logs[state] = 1.0, logs[state] + np.log(odds[state])
 
 
 @kernel

@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.axis import family
 from pgm_dask.core.errors import QueryError
 from pgm_dask.core.events import Event, LineEvent, whole
 from pgm_dask.core.variables import Gridded, Labelled, Variable
-from pgm_dask.engine.frames import to_arrow
+from pgm_dask.models.filling import with_values
 from pgm_dask.models.jobs import Batch
 from pgm_dask.stats import summaries
 from pgm_dask.stats.surprise import surprises
@@ -73,7 +72,7 @@ def impute(model: "JointModel", batch: Batch) -> pd.DataFrame:
             if index in events and (len(posteriors) or not fills[index]):
                 fills[index].append(_fill(events[index], _possible(batch, schema[index], posteriors)))
     for index, values in fills.items():
-        frame[names[index]] = _filled(frame[names[index]], hidden[index], pa.concat_arrays(values), schema[index])
+        frame[names[index]] = with_values(frame[names[index]], hidden[index], pa.concat_arrays(values), schema[index])
     return frame
 
 
@@ -128,30 +127,3 @@ def _fill(event: Event, posteriors: Floats) -> pa.Array:
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
     positions = summaries.mean_positions(event, posteriors)
     return event.variable.axis.values(np.rint(positions) + 0.0 if event.variable.grid.whole else positions)
-
-
-def _filled(column: pd.Series, hidden: np.ndarray, values: pa.Array, variable: Variable) -> pd.Series:
-    """`values` are for the hidden rows. Of those, unseen labels and infinities stay as they are."""
-    stored = to_arrow(column.reset_index(drop=True).to_frame("values"))["values"].combine_chunks()
-    null = stored.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-    values = values.filter(null[hidden])
-    if column.dtype != object and family(stored.type) != family(values.type):  # all null, in a type that fits no value
-        return variable.to_pandas(values.cast(variable.dtype)).set_axis(column.index)
-    if not len(values):
-        return column
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        fills = pd.Index(values.to_pandas())
-        if isinstance(known := column.cat.categories, pd.IntervalIndex | pd.PeriodIndex):  # modelled as their text
-            fills = fills.map({text: text for text in fills.unique()} | dict(zip(map(str, known), known, strict=True)))
-        column = column.cat.add_categories(fills.unique().difference(column.cat.categories))
-    elif column.dtype == object:
-        fills = np.array(values.to_pylist(), object)
-    else:
-        if pa.types.is_integer(stored.type) and pa.types.is_floating(values.type):
-            values = pa.array(np.rint(values.to_numpy()))
-        fills = (
-            pd.Series(pd.arrays.ArrowExtensionArray(values.cast(stored.type, safe=False))).astype(column.dtype).array
-        )
-    filled = column.array.copy()
-    filled[null] = fills
-    return pd.Series(filled, column.index, column.dtype)

@@ -76,8 +76,9 @@ def heights(event: Event) -> Floats:
 def _pieces(event: Event, probabilities: Floats) -> tuple[Floats, Floats, Floats]:
     """(rows, pieces) weights that sum to 1, or to 0 if no number is possible; each piece's mean and variance."""
     if isinstance(event, LabelEvent):
-        centres = np.array(event.variable.labels.to_pylist(), float)
-        weights, variances = probabilities[:, : len(centres)], np.zeros(len(centres))
+        centres: Floats = np.array(event.variable.labels.to_pylist(), float)
+        variances: Floats = np.zeros(len(centres))
+        weights = probabilities[:, : len(centres)]
     else:
         cells, lows, highs, shares = event.pieces
         weights = np.take(probabilities, cells, axis=1) * (shares / event.weights[cells])

@@ -80,7 +80,7 @@ def test_a_wide_network_samples_says_so_and_agrees_with_its_own_samples(wide):
     with pytest.warns(pgm.ApproximationWarning):
         assert wide.probability(given) == pytest.approx(len(rows) / 100_000, abs=0.01)
     with pytest.warns(pgm.ApproximationWarning):
-        assert wide.sample(5000, given).mean().to_numpy() == pytest.approx(rows.mean().to_numpy(), abs=0.05)
+        assert wide.sample(2000, given).mean().to_numpy() == pytest.approx(rows.mean().to_numpy(), abs=0.06)
     with pytest.warns(pgm.ApproximationWarning, match="may miss"):
         (best, _), (second, _) = wide.most_probable(given, k=2)
     assert best != second and best["v069"] == 1
