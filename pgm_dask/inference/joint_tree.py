@@ -1,6 +1,7 @@
 """Exact answers from a joint probability tree: evidence reweighs the leaves, and inside a leaf all is independent."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -43,7 +44,7 @@ class TreeInference:
 
     def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
         discrete = [v for v, variable in enumerate(self._schema) if variable.kind != "continuous"]
-        k = int(min(k, np.exp(min(sum(_log(np.count_nonzero(peaks[v])) for v in discrete), 40)).round()))
+        k = min(k, math.prod(int(np.count_nonzero(peaks[v])) for v in discrete))
         found: dict[bytes, tuple[Ints, float]] = {}
         for cells, score in self._ranked(evidence, peaks, discrete):
             found.setdefault(cells[discrete].tobytes(), (cells, score))
@@ -106,7 +107,7 @@ class TreeInference:
 
     def _choices(self, leaf: int, peaks: list[Floats]) -> list[tuple[Ints, Floats]]:
         """For each variable its possible cells, best first, with their log scores."""
-        choices = []
+        choices: list[tuple[Ints, Floats]] = []
         for pieces, peak in zip(self._tree.pieces, peaks, strict=True):
             scores = pieces.dense(np.array([leaf]))[0] * peak
             cells = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]

@@ -53,7 +53,9 @@ class RowScorer:
         """For each of the variables, its posterior in the rows that lack it."""
         wanted = [self._tree.pieces[v] for v in variables]
         lacking = [np.flatnonzero(cells[v] == len(pieces.base)) for v, pieces in zip(variables, wanted, strict=True)]
-        results = [np.zeros((len(rows), len(pieces.base))) for rows, pieces in zip(lacking, wanted, strict=True)]
+        results: list[Floats] = [
+            np.zeros((len(rows), len(pieces.base))) for rows, pieces in zip(lacking, wanted, strict=True)
+        ]
         for reach in self._reach(cells):
             shape = len(reach.log_totals), len(self._tree.rows)
             all_shares = sparse.csr_array((reach.shares, reach.leaves, reach.starts), shape)
@@ -66,7 +68,7 @@ class RowScorer:
         return results
 
     def _reach(self, cells: Ints) -> Iterator[_Reach]:
-        cells = np.require(cells, np.int32, "CW")
+        cells = np.require(cells, np.int32, ["C", "W"])
         room = _ENTRIES_AT_ONCE + len(self._tree.rows)
         leaves, scores, ends = np.empty(room, np.int64), np.empty(room), np.empty(cells.shape[1], np.int64)
         first = 0

@@ -42,31 +42,34 @@ def best_splits(
     codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints, impurity: Impurity, nodes: Nodes
 ) -> tuple[Floats, Ints, Bools]:
     """For each node: the gain a row or -inf, the variable, and which of the 256 codes go right."""
-    numbers, count = len(impurity.values), len(nodes.spans)
-    labels = impurity.judges[numbers:]
-    seen = (numbers + np.cumsum(impurity.has_nulls)) * impurity.has_nulls  # feature 0 serves those without nulls
-    width = 1 + numbers + int(impurity.has_nulls.sum())
-    rows = min(nodes.most_judged, len(nodes.order))
-    features = np.ones((rows, width)), np.empty((rows, len(labels)), np.uint32), np.full(len(labels) + 1, width), seen
-    sums = np.empty((256 + 3, width + int(sizes[labels].sum()) + 1))
-    scratch = np.empty(rows, nodes.order.dtype), np.empty((2, len(impurity.judges))), sums, np.empty(256)
-    found = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
-    by_level = np.empty((6, 256), np.int64)
-    given = codes, sizes, ordered, candidates, *impurity[:-1], *nodes[:-1]
-    _search(*given, *features, *scratch, by_level, _XLOGX, *found)
-    return found
+    judges, weights, values, own_weight, power, margin, label_cost, has_nulls = impurity
+    labels, count = judges[len(values) :], len(nodes.spans)
+    rows, width = min(nodes.most_judged, len(nodes.order)), 1 + len(values) + int(has_nulls.sum())
+    dense, slots = np.ones((rows, width)), np.empty((rows, len(labels)), np.uint32)  # the judged rows' features
+    starts = np.full(len(labels) + 1, width)  # label j has the features starts[j]..starts[j + 1]; nulls, the next
+    seen = (len(values) + np.cumsum(has_nulls)) * has_nulls  # the feature that counts a number's observed rows
+    sums = np.empty((256 + 3, width + int(sizes[labels].sum()) + 1))  # by group of levels, then three more vectors
+    gains, variables, sides = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
+    _search(
+        codes, sizes, ordered, candidates,
+        judges, weights, values, own_weight, power, margin, label_cost,
+        nodes.order, nodes.spans, nodes.factors, nodes.min_leaf,
+        dense, slots, starts, seen, sums, _XLOGX,
+        np.empty(rows, nodes.order.dtype), np.empty((2, len(judges))), np.empty((6, 256), np.int64), np.empty(256),
+        gains, variables, sides,
+    )  # fmt: skip
+    return gains, variables, sides
 
 
 @scratch_kernel
 def _search(
     codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints,
-    judges: Ints, weights: Floats, values: Floats, own_weight: float, power: float, margin: float,
-    label_cost: float, order: Ints, spans: Ints, factors: Floats, min_leaf: int,
-    dense: Floats, slots: Ints, starts: Ints, seen: Ints,
-    judged_rows: Ints, by_judge: Floats, sums: Floats, scores: Floats, by_level: Ints, xlogx: Floats,
+    judges: Ints, weights: Floats, values: Floats, own_weight: float, power: float, margin: float, label_cost: float,
+    order: Ints, spans: Ints, factors: Floats, min_leaf: int,
+    dense: Floats, slots: Ints, starts: Ints, seen: Ints, sums: Floats, xlogx: Floats,
+    judged_rows: Ints, by_judge: Floats, by_level: Ints, scores: Floats,
     gains: Floats, variables: Ints, sides: Bools,
 ) -> None:  # fmt: skip
-    """Label judge j has the features starts[j]..starts[j + 1]; one more feature takes the nulls of them all."""
     tally, group_of = by_level[0], by_level[1]
     group_rows, level_of, ranked, place_of = by_level[2], by_level[3], by_level[4], by_level[5]  # these by group
     worth, scales = by_judge[0], by_judge[1]  # of a unit of fall in a standardised variance, or in an entropy

@@ -62,4 +62,4 @@ def score_leaves(tree: FlatTree, cells: Ints, first: int, leaves: Ints, scores: 
             leaves[used], scores[used] = leaf, score
             used += 1
         ends[row] = used
-    return rows
+    return len(ends)

@@ -46,7 +46,8 @@ class Pieces:
         firsts, ends = self._bounds
         lengths = self.starts[leaves + 1] - self.starts[leaves]
         pieces = np.arange(lengths.sum()) + np.repeat(self.starts[leaves] - offsets(lengths)[:-1], lengths)
-        return np.repeat(self.heights[pieces], ends[pieces] - firsts[pieces]).reshape(-1, len(self.base)) * self.base
+        heights: Floats = np.repeat(self.heights[pieces], ends[pieces] - firsts[pieces])
+        return heights.reshape(-1, len(self.base)) * self.base
 
     def batches(self, leaves: Ints) -> Iterator[tuple[Ints, Floats]]:
         """The leaves a few at a time, with their dense probabilities."""

@@ -39,7 +39,7 @@ class Partition:
     @cached_property
     def generations(self) -> list[Ints]:
         """The nodes at each depth."""
-        generations = [np.zeros(1, np.int64)]
+        generations: list[Ints] = [np.zeros(1, np.int64)]
         while count := np.count_nonzero(self.variable[generations[-1]] >= 0):
             generations.append(generations[-1][-1] + 1 + np.arange(2 * count))
         return generations

@@ -21,8 +21,8 @@ def fit(table: Table, tree: GrownTree, min_leaf: int, smoothing: Sequence[Smooth
     """The counts stay on the workers. A split that leaves a side short of min_leaf on all the rows is undone."""
     runner, grown = table.runner, tree.partition
     total = table.sum("counts", count_leaves, tree, [variable.size for variable in table.schema], table.rows)
-    (counts,) = runner.keep([total], "Counting leaves")
-    (leaf_rows,) = runner.compute([runner.task("counts", attrgetter("rows"), counts)], "Counting leaves")
+    just_rows = runner.task("counts", attrgetter("rows"), total)
+    (counts,), (leaf_rows,) = runner.keep_and_compute([total], [just_rows], "Counting leaves")
     rows, holds = grown.totals(leaf_rows), np.zeros(len(grown), bool)
     holds[grown.splits] = np.minimum(rows[1::2], rows[2::2]) >= min_leaf
     partition, nodes = grown.pruned(holds)

@@ -122,9 +122,9 @@ def _root(plan: Plan, sample: Table) -> GrownTree:
 
 def _open_nodes(tree: GrownTree, depth: int, limits: Limits) -> Ints:
     """Nodes at this depth whose split could still be among the best max_leaves - 1."""
-    nodes = np.flatnonzero(tree.partition.depth == depth)
-    earliest = tree.ranks[tree.partition.parent[nodes]] + 1 if depth else 0
-    return nodes[np.broadcast_to(earliest < limits.max_leaves - 1, len(nodes))]
+    nodes: Ints = np.flatnonzero(tree.partition.depth == depth)
+    earliest = np.where(nodes > 0, tree.ranks[tree.partition.parent[nodes]] + 1, 0)
+    return nodes[earliest < limits.max_leaves - 1]
 
 
 def _search(
@@ -147,14 +147,14 @@ def _search(
 
 def _winners(offers: list[Splits]) -> Splits:
     """Ties go to the first variable by name, however the candidates were shared out."""
-    stacked = Splits(*(np.stack(field) for field in zip(*offers, strict=True)))
+    stacked = Splits._make(np.stack(field) for field in zip(*offers, strict=True))
     winner = np.lexsort((stacked.variable, -stacked.gain), axis=0)[0]
-    return Splits(*(field[winner, np.arange(len(winner))] for field in stacked))
+    return Splits._make(field[winner, np.arange(len(winner))] for field in stacked)
 
 
 def _extended(tree: GrownTree, nodes: Ints, splits: Splits, limits: Limits) -> GrownTree:
     good = splits.gain >= max(limits.min_gain, _LEAST_GAIN)
-    nodes, splits = nodes[good], Splits(*(field[good] for field in splits))
+    nodes, splits = nodes[good], Splits._make(field[good] for field in splits)
     ceiling = np.where(nodes > 0, tree.worth[tree.partition.parent[nodes]], np.inf)
 
     def filled(old: np.ndarray, values: np.ndarray, blank: float) -> np.ndarray:

@@ -85,7 +85,7 @@ def impurity_search(
     is_target = np.isin(np.arange(len(schema)), targets)
     judged = (is_target if targets else True) & varies
     candidates = np.flatnonzero(varies & (is_target.all() | ~is_target))
-    fullest = np.argsort([schema[v].nulls for v in candidates], kind="stable")[:_MOST_WITNESSES]
+    fullest = np.argsort([schema[v].nulls for v in candidates.tolist()], kind="stable")[:_MOST_WITNESSES]
     return ImpuritySearch(
         candidates=candidates,
         witnesses=np.sort(candidates[fullest]),

@@ -51,7 +51,7 @@ def walk_of(partition: Partition, spans: Ints) -> Walk:
 
 
 def line_of(index: int, variable: Variable, binning: Binning, counts: Counts, smooth: bool) -> Line:
-    totals = np.bincount(counts.cells, counts.counts, variable.size)
+    totals = np.bincount(counts.cells, counts.counts, variable.size).astype(float)
     joined = np.full(variable.size, variable.kind != "categorical")
     if isinstance(variable, Gridded):
         joined[: variable.grid.size] = ~variable.grid.is_point

@@ -61,10 +61,8 @@ def separation_search(table: Table) -> SeparationSearch:
 
 def _has_shape(variable: Variable) -> bool:
     """A number with two values has no valley between them, so it is judged as labels are."""
-    return (
-        variable.kind != "categorical"
-        and np.count_nonzero(variable.counts[: variable.size - variable.null_is_state]) > 2
-    )
+    values = int(np.count_nonzero(variable.counts[: variable.size - variable.null_is_state]))
+    return variable.kind != "categorical" and values > 2
 
 
 def _edges(variable: Variable) -> Floats:
@@ -73,4 +71,4 @@ def _edges(variable: Variable) -> Floats:
         return np.clip(variable.grid.edges, variable.grid.edges[1], variable.grid.edges[-2])
     assert isinstance(variable, Labelled)
     values = np.pad(np.array(variable.labels.to_pylist(), float), 1, "reflect", reflect_type="odd")
-    return (values[:-1] + values[1:]) / 2
+    return np.asarray((values[:-1] + values[1:]) / 2)

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Floats
 from pgm_dask.core.block import Block
 from pgm_dask.core.variables import Variable
 from pgm_dask.engine.table import Table
@@ -122,7 +122,7 @@ def _thinned_walk(tree: GrownTree, leaves: int, most: int) -> Walk:
     partition, nodes = tree.partition.pruned(tree.ranks < leaves - 1)
     is_scored = np.arange(len(partition.leaves)) // 4 % -(-len(partition.leaves) // most) == 0
     visited = (partition.totals(is_scored) > 0)[partition.depth_first]
-    return Walk(*(field[visited] for field in walk_of(partition, tree.partition.spans[nodes])))
+    return Walk._make(field[visited] for field in walk_of(partition, tree.partition.spans[nodes]))
 
 
 def _gains(
@@ -148,12 +148,15 @@ def _weight_gains(trials: list[_Trial], most: int) -> tuple[Floats, int]:
     gains = np.zeros(most - 1)
     for trial in trials:
         partition = trial.tree.partition
-        scores = partition.totals(trial.held.rows) * np.log(np.maximum(partition.totals(trial.fit.rows), 1))
+        scores = np.log(np.maximum(partition.totals(trial.fit.rows).astype(float), 1)) * partition.totals(
+            trial.held.rows
+        )
         gains += _by_rank(trial.tree, scores, most, trial.held.drawn[partition.splits])
     return gains, sum(int(trial.held.rows.sum()) for trial in trials)
 
 
 def _by_rank(tree: GrownTree, scores: Floats, most: int, bonus: Floats | float = 0.0) -> Floats:
     """From the score at each node to the gain of each split, best first."""
-    splits: Ints = tree.partition.splits
-    return np.bincount(tree.ranks[splits], scores[1::2] + scores[2::2] - scores[splits] + bonus, most - 1)
+    splits, gains = tree.partition.splits, np.zeros(most - 1)
+    gains[tree.ranks[splits]] = scores[1::2] + scores[2::2] - scores[splits] + bonus
+    return gains

@@ -84,7 +84,7 @@ def test_thousands_of_labels_split_by_sets_and_do_not_take_over(rng, targets):
     x = rng.normal(size=20_000)
     y = 4 * (shop % 2) + x + 0.5 * rng.normal(size=20_000)
     rows = pd.DataFrame({"shop": shop.astype(str), "noise": noise.astype(str), "x": x, "y": y})
-    tree = pgm.learn_jpt(rows[:18_000], targets=targets, max_leaves=30)
+    tree = pgm.learn_jpt(rows[:18_000], targets=targets)
     assert (tree.predict(rows[18_000:], "y") - y[18_000:]).std() < 0.7
     conditions = tree.leaves["path"].explode()
     assert conditions.str.match(r"shop (not )?in \{").any()
