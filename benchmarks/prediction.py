@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, RepeatedKFold
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pgm_dask as pgm
@@ -37,7 +37,9 @@ NUMBERS = {
 TARGETS = LABELS | NUMBERS
 # Identifiers, a type that scikit-learn does not take, and a column that is filled in for diabetics only.
 LEFT_OUT = ["ID", "tailnum", "time_hour", "DiabetesAge"]
-MAX_ROWS, ALL_FOLDS_BELOW = 30_000, 2_000
+MAX_ROWS = 30_000
+SMALL, REPEATS = 500, 5  # with fewer rows than this, one row more or less moves an error by a tenth, so folds repeat
+ALL_FOLDS_BELOW = 2_000
 GRID = {"min_samples_leaf": [1, 3, 10, 30, 100], "max_depth": [3, 5, 8, 12, None]}
 
 Predictor = Callable[[str, pd.DataFrame, pd.DataFrame], Any]
@@ -49,7 +51,8 @@ def error(name: str, predict: Predictor) -> dict[str, float]:
     rows = mixed_tables.read(name).drop(columns=LEFT_OUT, errors="ignore").dropna(subset=target)
     rows = rows.sample(frac=1, random_state=0).head(MAX_ROWS)
     rows = rows.dropna(axis=1, how="all").astype({target: str if name in LABELS else float})
-    folds = list(KFold(5).split(rows))[: 5 if len(rows) < ALL_FOLDS_BELOW else 1]
+    splitter = RepeatedKFold(n_splits=5, n_repeats=REPEATS, random_state=0) if len(rows) < SMALL else KFold(5)
+    folds = list(splitter.split(rows))[: None if len(rows) < ALL_FOLDS_BELOW else 1]
     truth = np.concatenate([rows[target].iloc[test] for _, test in folds])
     features = rows.drop(columns=target)
     guess = np.concatenate([predict(name, rows.iloc[train], features.iloc[test]) for train, test in folds])

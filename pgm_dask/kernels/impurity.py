@@ -16,7 +16,7 @@ MOST_JUDGED_ROWS = 2**16
 _FEW_LABELS, _FEW_ROWS = 8, 5  # where a node has more labels than this, those with fewer rows than this stay together
 _POWER_STEPS = 8
 _ROUNDING = 1e-9
-_XLOGX = np.arange(MOST_JUDGED_ROWS + 1) * np.log(np.maximum(np.arange(MOST_JUDGED_ROWS + 1), 1))
+_XLOGX = np.arange(MOST_JUDGED_ROWS + 1.0) * np.log(np.maximum(np.arange(MOST_JUDGED_ROWS + 1.0), 1))
 
 
 class Impurity(NamedTuple):
