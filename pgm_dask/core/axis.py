@@ -2,7 +2,6 @@
 
 import datetime
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,8 +71,8 @@ class Axis:
 
     def position(self, value: Any) -> float:
         """One value as a user types it; raises TypeError or ValueError if it does not belong on this axis."""
-        if type(value) in (int, float) and self._takes_floats_as_they_are:  # most questions; Arrow is slow on one
-            return float(value)
+        if type(value) in (int, float) and (pa.types.is_integer(self.dtype) or pa.types.is_float64(self.dtype)):
+            return float(value - self.origin)  # Arrow is slow on one value, and cannot guess a uint64
         if isinstance(value, str) and self.is_time:
             value = pd.Timedelta(value) if pa.types.is_duration(self.dtype) else pd.Timestamp(value)
             value = value.time() if pa.types.is_time(self.dtype) else value
@@ -113,16 +112,14 @@ class Axis:
         """Like `values`, for means and the like, which on a line of numbers need not be whole."""
         return self.values(positions) if self.is_time else pa.array(positions + float(self.origin), from_pandas=True)
 
-    @cached_property
-    def _takes_floats_as_they_are(self) -> bool:
-        return not self.origin and bool(pa.types.is_integer(self.dtype) or pa.types.is_float64(self.dtype))
-
     def _tick_range(self, storage: np.dtype[Any], per_second: float) -> tuple[int, int]:
         low, high = int(np.iinfo(storage).min), int(np.iinfo(storage).max)
         if pa.types.is_time(self.dtype):
             return 0, round(SECONDS_PER_DAY * per_second) - 1
         if family(self.dtype) == "dates":  # Python's dates run from year 1 to 9999
-            return max(low + 1, round(-62_135_510_400 * per_second)), min(high, round(253_402_128_000 * per_second))
+            day = round(SECONDS_PER_DAY * per_second)  # room for any zone's offset
+            first, last = round(-62_135_510_400 * per_second), round(253_402_128_000 * per_second)
+            return max(low + day, first), min(high - day, last)
         return low, high
 
     def _in_own_zone(self, values: pa.Array) -> pa.Array:

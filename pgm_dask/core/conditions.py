@@ -132,8 +132,8 @@ def _cell_of(variable: Labelled, value: Any) -> int | None:
             return None
         return variable.cells_by_value.get(_rounded(variable, value, _position(variable, axis, value)))
     if _is_on_a_line(variable) and (axis.is_time or isinstance(value, float)):  # a date as text, 0.1 for a float32
-        for cell in np.flatnonzero(axis.positions(variable.labels) == _position(variable, axis, value)):
-            return int(cell)
+        for equal in np.flatnonzero(axis.positions(variable.labels) == _position(variable, axis, value)):
+            return int(equal)
     raise QueryError(f"{variable.name!r} has no value {value!r}. {suggestion(value, variable.values)}")
 
 

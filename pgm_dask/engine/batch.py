@@ -11,6 +11,7 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.delayed import delayed
 
 from pgm_dask.core.schema import Schema
 
@@ -48,7 +49,7 @@ def map_rows(name: str, function: Callable[[pd.DataFrame], Any], rows: Any, meta
 def generate(function: Callable[[int], pd.DataFrame], parts: int, meta: pd.DataFrame) -> Any:
     """A frame whose partition i is `function(i)`."""
     shared, name = _shared(function), f"sample-{uuid.uuid4().hex}"
-    tasks = [dask.delayed(_call)(part, shared, dask_key_name=(name, part)) for part in range(parts)]
+    tasks = [delayed(_call)(part, shared, dask_key_name=(name, part)) for part in range(parts)]
     with dask.config.set({"dataframe.convert-string": False}):  # it would turn booleans and dates into text
         return dd.from_delayed(tasks, meta, verify_meta=False)
 
@@ -61,7 +62,7 @@ def warn_from_task(message: str, category: type[Warning], stacklevel: int) -> No
 
 
 def _shared(function: Callable[..., Any]) -> Any:
-    return dask.delayed(function, name=f"model-{uuid.uuid4().hex}", traverse=False)
+    return delayed(function, name=f"model-{uuid.uuid4().hex}", traverse=False)
 
 
 def _call(argument: Any, function: Callable[[Any], Any]) -> Any:

@@ -61,7 +61,7 @@ class Elimination:
         """The likeliest states, after maximising over every variable."""
         states: dict[int, int] = {}
         for (variable, *later), logs in reversed(self._cliques):
-            states[variable] = int(np.argmax(logs[(slice(None), *(states[v] for v in later))]))
+            states[variable] = int(np.argmax(np.moveaxis(logs, 0, -1)[tuple(states[v] for v in later)]))
         return states
 
     def regrets(self) -> dict[int, Floats]:

@@ -72,4 +72,4 @@ class MixtureInference:
 
     def _row_masses(self, cells: Ints, effort: Effort) -> Floats:
         """(members, rows)"""
-        return self._log_weights[:, None] + np.stack([member.log_rows(cells, effort) for member in self._members])
+        return np.asarray(self._log_weights[:, None] + [member.log_rows(cells, effort) for member in self._members])

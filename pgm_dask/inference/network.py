@@ -52,7 +52,7 @@ class NetworkInference:
 
     def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
         network = self._network
-        scores = [log(shares) + log(peak) for shares, peak in zip(network.shares, peaks, strict=True)]
+        scores: ranking.Scores = [log(shares) + log(peak) for shares, peak in zip(network.shares, peaks, strict=True)]
 
         def maximise(space: ranking.Scores) -> ranking.Maximised | None:
             logs = {v: ranking.state_scores(network, v, cells) for v, cells in enumerate(space)}
@@ -139,7 +139,8 @@ class NetworkInference:
             scopes = connected(scopes, kept)
         limit = limit or entry_limit(effort, QUESTION_ENTRIES)
         if (order := elimination_order(list(scopes.values()), self._sizes, kept, limit)) is None:
-            return refuse_if_exact(effort)
+            refuse_if_exact(effort)
+            return None
         factors = [self._factors.factor(variable, scope, observed) for variable, scope in scopes.items()]
         factors += [Factor((v,), logs[v]) for v in logs if v in scopes and v not in observed]
         factors.append(Factor((), np.asarray(sum(logs[v][state] for v, state in observed.items()))))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
 from pgm_dask.core.errors import QueryError
 from pgm_dask.inference import ranking
 from pgm_dask.inference.logs import from_logs, log_sum
@@ -74,7 +74,8 @@ class Particles:
         """States of the evidence and its ancestors. Rows of one run are related; the error is a share's in one run."""
         weights, _ = evidence_matrix(self._forest.sizes, logs)
         needed, budget = self._with_ancestors(list(logs)), QUESTION._replace(chains=min(rows, QUESTION.particles))
-        drawn, missing, failures = [np.empty((0, len(weights)), np.uint8)], rows, 0
+        drawn: list[Codes] = [np.empty((0, len(weights)), np.uint8)]
+        missing, failures = rows, 0
         while missing > 0:
             mass, chains, _ = self._run(weights, needed, budget, effort.rng)
             if mass > -np.inf:
@@ -121,7 +122,7 @@ class Particles:
 
     def _run(
         self, weights: Floats, needed: Bools, budget: Budget, rng: np.random.Generator
-    ) -> tuple[float, Ints, Floats]:
+    ) -> tuple[float, Codes, Floats]:
         """The log-mass, the chains' last states, and their mean conditional distributions."""
         order, sums = self._order[needed[self._order]], np.zeros_like(weights)
         particles = np.zeros((budget.particles, len(weights)), np.uint8)

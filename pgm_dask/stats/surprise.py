@@ -27,4 +27,4 @@ def surprises(variable: Variable, probabilities: Floats, cells: Ints, positions:
             ratio = np.divide(own, tops[:, tail], out=np.ones(len(own)), where=tops[:, tail] > own)
             counted[:, tail] = ratio ** (TAIL_POWER / (TAIL_POWER + 1))
     with np.errstate(divide="ignore"):
-        return np.maximum(-np.log((probabilities * counted).sum(axis=1)), 0) + 0.0
+        return np.asarray(np.maximum(-np.log((probabilities * counted).sum(axis=1)), 0) + 0.0)

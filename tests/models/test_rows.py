@@ -105,6 +105,15 @@ def test_the_objects_that_dask_turns_into_text_are_read_back(model, rows):
     assert_same(model.impute(lazy).compute()[["flag", "day", "price"]], model.impute(rows)[["flag", "day", "price"]])
 
 
+def test_parquet_read_by_dask_has_unknown_categories_and_the_same_answers(model, rows, tmp_path):
+    rows = rows.reset_index(drop=True).astype({"group": "category"})
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=25)
+    lazy = dd.read_parquet(tmp_path / "rows.parquet", split_row_groups=True)
+    assert_same(model.predict(lazy, "size").compute().reset_index(drop=True), model.predict(rows, "size"))
+    model.impute(lazy).to_parquet(tmp_path / "filled")
+    assert pd.read_parquet(tmp_path / "filled")["group"].tolist() == model.impute(rows)["group"].tolist()
+
+
 def test_what_the_model_does_not_know_is_not_read(model, rows):
     untidy = rows.assign(extra=[[1], "a"] * 30).set_axis(pd.Index([1, "a"] * 30, name="key"))
     assert model.log_likelihood(untidy).tolist() == model.log_likelihood(rows).tolist()
