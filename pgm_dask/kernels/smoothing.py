@@ -8,7 +8,6 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.kernels.jit import inner, scratch_kernel
 
-FLOOR_ROWS = 0.01  # of the whole table's distribution in every node, so that long paths drive no cell toward zero
 _WORK_ROWS = 3  # below the path: a prior, and the two rows that are blurred
 _TINY = 1e-100  # keeps the decaying sums of a blur clear of subnormal floats, which are slow
 
@@ -40,6 +39,12 @@ class Line(NamedTuple):
     joined: Bools  # cells that share counts with their neighbours: no label, point mass, tail or None does
 
 
+class Smoothing(NamedTuple):
+    strength: float  # how many rows a node's parent counts for
+    width: float = 0.0  # of the kernel, in standard deviations over the fifth root of the rows
+    floor: float = 0.01  # how many rows the whole table counts for, so that long paths drive no cell toward zero
+
+
 class Smoother:
     """Walks down a tree, and keeps the distributions of the nodes above the current one."""
 
@@ -47,29 +52,27 @@ class Smoother:
         self._walk, self._line, self._counts = walk, line, counts
         self._path = np.empty((int(walk.depth.max()) + 1 + _WORK_ROWS, len(line.base)))
 
-    def scores(self, strength: float, width: float, held: Counts, scored: Bools) -> Floats:
+    def scores(self, smoothing: Smoothing, held: Counts, scored: Bools) -> Floats:
         """At each `scored` node, the log-probability of its `held` cells; 0 at the others."""
         scores = np.zeros(len(scored))
-        self._run(0, strength, width, scored, held, scores, self._path[:0])
+        self._run(0, smoothing, scored, held, scores, self._path[:0])
         return scores
 
-    def leaves(self, strength: float, width: float, at_once: int) -> Iterator[Floats]:
+    def leaves(self, smoothing: Smoothing, at_once: int) -> Iterator[Floats]:
         """(leaves, cells) probabilities, a few leaves at a time."""
         leaves = np.flatnonzero(self._walk.is_leaf)
         for first in range(0, len(leaves), at_once):
             nodes = leaves[first : first + at_once]
             masses, start = np.empty((len(nodes), len(self._line.base))), leaves[first - 1] + 1 if first else 0
-            self._run(
-                int(start), strength, width, self._walk.is_leaf[: nodes[-1] + 1], self._counts, np.empty(0), masses
-            )
+            self._run(int(start), smoothing, self._walk.is_leaf[: nodes[-1] + 1], self._counts, np.empty(0), masses)
             yield masses
 
     def _run(
-        self, first: int, strength: float, width: float, wanted: Bools, held: Counts, scores: Floats, masses: Floats
+        self, first: int, smoothing: Smoothing, wanted: Bools, held: Counts, scores: Floats, masses: Floats
     ) -> None:
         walk, path = self._walk, self._path
         nodes = walk.depth, walk.spans, walk.entered_by == self._line.variable, walk.admits, wanted
-        _walk(first, *nodes, *self._line[1:], *self._counts, *held, strength, width, path, scores, masses)
+        _walk(first, *nodes, *self._line[1:], *self._counts, *held, *smoothing, path, scores, masses)
 
 
 @scratch_kernel
@@ -77,7 +80,7 @@ def _walk(
     first: int, depth: Ints, spans: Ints, is_cut: Bools, admits: Bools, wanted: Bools,
     levels: Ints, base: Floats, joined: Bools,
     starts: Ints, cells: Ints, counts: Ints, held_starts: Ints, held_cells: Ints, held_counts: Ints,
-    strength: float, width: float, path: Floats, scores: Floats, masses: Floats,
+    strength: float, width: float, floor: float, path: Floats, scores: Floats, masses: Floats,
 ) -> None:  # fmt: skip
     """Puts out the `wanted` nodes' masses if there is room for them, and else their scores.
 
@@ -103,9 +106,9 @@ def _walk(
                 rows += counts[k]
             if width > 0:
                 _spread(out, prior, joined, width, work)
-            floor, unit = FLOOR_ROWS / base_mass, 1 / (rows + strength + FLOOR_ROWS)
+            lift, unit = floor / base_mass, 1 / (rows + strength + floor)
             for i in range(size):
-                out[i] = (out[i] + strength * prior[i] + floor * base[i] * (prior[i] > 0)) * unit
+                out[i] = (out[i] + strength * prior[i] + lift * base[i] * (prior[i] > 0)) * unit
         if wanted[node] and len(masses):
             for i in range(size):
                 masses[filled, i] = out[i]

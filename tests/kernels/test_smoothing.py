@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pgm_dask.core.arrays import offsets
-from pgm_dask.kernels.smoothing import FLOOR_ROWS, Counts, Line, Smoother, Walk
+from pgm_dask.kernels.smoothing import Counts, Line, Smoother, Smoothing, Walk
 
 CELLS = 60
 LOW = np.arange(CELLS) < 35
@@ -31,10 +31,10 @@ def naive_spread(counts, prior, width):
     return np.where(LINE.joined, spread * own.sum() / spread.sum(), counts)
 
 
-def naive_nodes(dense, strength, width):
+def naive_nodes(dense, strength, width, floor):
     def child(parent, box, counts):
-        prior, floor = parent * box / (parent @ box), LINE.base * box / (LINE.base @ box)
-        total = (naive_spread(counts, prior, width) if width else counts) + strength * prior + FLOOR_ROWS * floor
+        prior, whole = parent * box / (parent @ box), LINE.base * box / (LINE.base @ box)
+        total = (naive_spread(counts, prior, width) if width else counts) + strength * prior + floor * whole
         return total / total.sum()
 
     left = child(LINE.base, LOW, dense[0] + dense[1])
@@ -42,12 +42,12 @@ def naive_nodes(dense, strength, width):
     return np.array([LINE.base, left, *leaves])
 
 
-@pytest.mark.parametrize(("strength", "width"), [(0.5, 0.0), (8.0, 0.8), (100.0, 4.0)])
-def test_leaves_and_scores_match_dense_matrices(strength, width):
+@pytest.mark.parametrize("smoothing", [Smoothing(0.5, floor=1.0), Smoothing(8.0, 0.8), Smoothing(100.0, 4.0)])
+def test_leaves_and_scores_match_dense_matrices(smoothing):
     (dense, counts), (held_dense, held) = counted(1), counted(2)
-    expected, smoother = naive_nodes(dense, strength, width), Smoother(WALK, LINE, counts)
+    expected, smoother = naive_nodes(dense, *smoothing), Smoother(WALK, LINE, counts)
     for at_once in (1, 2, 5):
-        np.testing.assert_allclose(np.vstack(list(smoother.leaves(strength, width, at_once))), expected[2:], rtol=1e-6)
+        np.testing.assert_allclose(np.vstack(list(smoother.leaves(smoothing, at_once))), expected[2:], rtol=1e-6)
     logs = np.log(np.where(expected > 0, expected, 1))
     scores = [held_dense[first:end].sum(axis=0) @ row for (first, end), row in zip(WALK.spans, logs, strict=True)]
-    assert smoother.scores(strength, width, held, np.ones(5, bool)) == pytest.approx(scores)
+    assert smoother.scores(smoothing, held, np.ones(5, bool)) == pytest.approx(scores)

@@ -7,10 +7,10 @@ import numpy as np
 
 from pgm_dask.core.variables import Variable
 from pgm_dask.engine.table import Table
-from pgm_dask.kernels.smoothing import Walk
+from pgm_dask.kernels.smoothing import Smoothing, Walk
 from pgm_dask.learn.jpt.counts import LeafCounts, count_leaves
 from pgm_dask.learn.jpt.growth import GrownTree
-from pgm_dask.learn.jpt.leaves import Smoothing, fit_leaves, walk_of
+from pgm_dask.learn.jpt.leaves import fit_leaves, walk_of
 from pgm_dask.learn.jpt.spread import by_variable
 from pgm_dask.stats.binning import Binning
 from pgm_dask.stats.pieces import Pieces

@@ -13,7 +13,7 @@ from pgm_dask.learn.job import open_job
 from pgm_dask.learn.jpt.fitting import fit
 from pgm_dask.learn.jpt.growth import Plan
 from pgm_dask.learn.jpt.impurity import BALANCED, PREDICTIVE, PUBLISHED, impurity_search
-from pgm_dask.learn.jpt.leaves import smoothing_record
+from pgm_dask.learn.jpt.leaves import among, smoothing_record
 from pgm_dask.learn.jpt.options import SizeOptions, checked_weights
 from pgm_dask.learn.jpt.pooling import pooled
 from pgm_dask.learn.jpt.sample import coded, sample_of
@@ -72,7 +72,7 @@ def learn_jpt(
             trees, tune = grow_to_best_size(sample, search, plans, on_sample, aims)
         else:
             trees, tune = grow_to_limits(sample, search, plans, on_sample)
-        smoothing = [one.among(ensemble) for one in tune()] if smooth else None
+        smoothing = [among(ensemble, one) for one in tune()] if smooth else None
         fitted = [fit(table, tree, limits.min_leaf, smoothing) for tree in trees]
     settings = {"targets": tuple(named) or None, **asdict(size), "weights": weighed or None, "smooth": smooth}
     leaves = max(len(tree.rows) for tree in fitted)

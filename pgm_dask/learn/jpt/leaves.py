@@ -1,7 +1,7 @@
 """From the counts in a tree's leaves to their distributions."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
 from pgm_dask.core.schema import Schema
 from pgm_dask.core.variables import Gridded, Variable
 from pgm_dask.kernels.knots import linear_pieces
-from pgm_dask.kernels.smoothing import Counts, Line, Smoother, Walk
+from pgm_dask.kernels.smoothing import Counts, Line, Smoother, Smoothing, Walk
 from pgm_dask.stats.binning import Binning
 from pgm_dask.stats.marginals import smooth_marginal
 from pgm_dask.stats.pieces import Pieces
@@ -23,16 +23,13 @@ _LABELS_STORED = 2**21  # beyond it, at most this many over all leaves
 _TELLING_RATIO = 1.5  # and only those whose share differs from the whole table's by this factor
 
 
-class Smoothing(NamedTuple):
-    strength: float  # how many rows a node's parent counts for
-    width: float  # of the kernel, in standard deviations over the fifth root of the rows
-
-    def among(self, members: int) -> "Smoothing":
-        """Averaging trees smooths too: N of them are taken to be worth the square root of N times the rows."""
-        return Smoothing(self.strength / members**0.5, self.width / members**0.1)
+_UNSMOOTHED = Smoothing(0.1)  # for a leaf that never saw a variable: all but exactly its parent's frequencies
 
 
-_UNSMOOTHED = Smoothing(0.1, 0.0)  # for a leaf that never saw a variable: all but exactly its parent's frequencies
+def among(members: int, smoothing: Smoothing) -> Smoothing:
+    """Averaging trees smooths too: N of them are taken to be worth the square root of N times the rows."""
+    strength, width, floor = smoothing
+    return Smoothing(strength / members**0.5, width / members**0.1, floor / members**0.5)
 
 
 def smoothing_record(schema: Schema, smoothing: Sequence[Smoothing] | None) -> dict[str, Any]:
@@ -70,7 +67,7 @@ def fit_leaves(
     rows = np.diff(offsets(counts.counts)[counts.starts[spans]]).ravel()
     lengths, knots, heights = [], [], []
     step = max(_CELLS_AT_ONCE // variable.size, 1)
-    for batch, masses in enumerate(Smoother(walk, line, counts).leaves(*(smoothing or _UNSMOOTHED), step)):
+    for batch, masses in enumerate(Smoother(walk, line, counts).leaves(smoothing or _UNSMOOTHED, step)):
         leaves = slice(batch * step, (batch + 1) * step)
         if not smoothing:
             masses = np.where(rows[leaves, None] > 0, normalised(_dense(counts, spans[leaves], variable.size)), masses)

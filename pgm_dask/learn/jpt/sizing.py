@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from pgm_dask.engine.table import Table
+from pgm_dask.kernels.smoothing import Smoothing
 from pgm_dask.learn.jpt.growth import GrownTree, Plan, Search, grow
-from pgm_dask.learn.jpt.leaves import Smoothing
 from pgm_dask.learn.jpt.limits import Limits
 from pgm_dask.learn.jpt.tuning import HELD_OUT, Trials, trial_plans
 

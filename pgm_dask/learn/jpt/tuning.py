@@ -10,18 +10,21 @@ from pgm_dask.core.arrays import Floats
 from pgm_dask.core.block import Block
 from pgm_dask.core.variables import Variable
 from pgm_dask.engine.table import Table
-from pgm_dask.kernels.smoothing import Counts, Smoother, Walk
+from pgm_dask.kernels.smoothing import Counts, Smoother, Smoothing, Walk
 from pgm_dask.learn.jpt.counts import LeafCounts, count_leaves
 from pgm_dask.learn.jpt.growth import GrownTree, Plan
-from pgm_dask.learn.jpt.leaves import Smoothing, line_of, walk_of
+from pgm_dask.learn.jpt.leaves import line_of, walk_of
 from pgm_dask.learn.jpt.spread import by_variable
 from pgm_dask.stats.binning import Binning
 
 HELD_OUT = 0.2
 _HELD_OUT_ROWS = 4000  # small tables take up to five folds to reach this many
 _SCORED_LEAVES = 512  # are enough to choose two numbers
-_STRENGTHS = 0.25 * 2.0 ** np.arange(24)
-_WIDTHS = np.array([0, 0.25, 0.5, 0.8, 1.2, 1.8, 2.6, 4])
+# Smoothings to choose from, by strength and by one more step: a number's width, or a label's floor. A floor guards
+# against a stray label, which else only a strength could do that overrules all small leaves.
+_STRENGTHS = [0.25 * 2**power for power in range(24)]
+_FOR_NUMBERS = [[Smoothing(s, width) for width in (0.0, 0.25, 0.5, 0.8, 1.2, 1.8, 2.6, 4.0)] for s in _STRENGTHS]
+_FOR_LABELS = [[Smoothing(s, floor=floor) for floor in (0.01, 0.1, 0.3, 1.0, 3.0)] for s in _STRENGTHS]
 _FIRST_GUESS = 5, 3
 _NEGLIGIBLE = 0.002  # nats a row that a smaller tree may lose
 
@@ -87,18 +90,17 @@ def _choose(index: int, variable: Variable, binning: Binning, trials: list[_Tria
         (*_smoother(index, variable, binning, t, walk), walk.is_leaf) for t, walk in zip(trials, walks, strict=True)
     ]
 
-    @cache
-    def score(strength: int, width: int) -> float:
-        smoothing = _STRENGTHS[strength], _WIDTHS[width]
-        return sum(float(smoother.scores(*smoothing, held, scored).sum()) for smoother, held, scored in cases)
+    choices = _FOR_LABELS if variable.kind == "categorical" else _FOR_NUMBERS
 
-    strength, width = _FIRST_GUESS
-    if variable.kind == "categorical":
-        return Smoothing(float(_STRENGTHS[_climb(partial(score, width=0), strength, len(_STRENGTHS))]), 0.0)
+    @cache
+    def score(row: int, column: int) -> float:
+        return sum(float(smoother.scores(choices[row][column], held, scored).sum()) for smoother, held, scored in cases)
+
+    row, column = _FIRST_GUESS
     for _ in range(2):
-        strength = _climb(lambda s: score(s, width), strength, len(_STRENGTHS))  # noqa: B023
-        width = _climb(partial(score, strength), width, len(_WIDTHS))
-    return Smoothing(float(_STRENGTHS[strength]), float(_WIDTHS[width]))
+        row = _climb(lambda r: score(r, column), row, len(choices))  # noqa: B023
+        column = _climb(partial(score, row), column, len(choices[row]))
+    return choices[row][column]
 
 
 def _climb(score: Callable[[int], float], start: int, size: int) -> int:
@@ -135,7 +137,7 @@ def _gains(
         partition = trial.tree.partition
         walk, scores = walk_of(partition, partition.spans), np.empty(len(partition))
         smoother, held = _smoother(index, variable, binning, trial, walk)
-        scores[partition.depth_first] = smoother.scores(*smoothing, held, np.ones(len(partition), bool))
+        scores[partition.depth_first] = smoother.scores(smoothing, held, np.ones(len(partition), bool))
         gains += _by_rank(trial.tree, scores, most)
     return smoothing, gains
 
