@@ -68,8 +68,10 @@ class MixtureInference:
     def _log_masses(self, evidence: Evidence, effort: Effort) -> Floats:
         if not evidence:
             return self._log_weights
-        return self._log_weights + np.array([member.log_mass(evidence, effort) for member in self._members])
+        masses = [member.log_mass(evidence, effort) for member in self._members]
+        return np.asarray(self._log_weights + np.array(masses))
 
     def _row_masses(self, cells: Ints, effort: Effort) -> Floats:
         """(members, rows)"""
-        return np.asarray(self._log_weights[:, None] + [member.log_rows(cells, effort) for member in self._members])
+        masses = [member.log_rows(cells, effort) for member in self._members]
+        return np.asarray(self._log_weights[:, None] + np.stack(masses))
