@@ -26,9 +26,8 @@ def learn_clusters(data: Any, **options: Unpack[CommonOptions]) -> JointProbabil
     `leaves` gives each cluster's rule and its path in the hierarchy, `profile` what sets it apart, and `assign` the
     cluster of each row. `data` and the options are those of `learn_jpt`.
 
-    >>> groups = pgm.learn_clusters(penguins, columns=["bill_length_mm", "bill_depth_mm", "flipper_length_mm"])
-    >>> len(groups.leaves)
-    3
+    >>> pgm.learn_clusters(penguins, columns=["flipper_length_mm"]).leaves["rule"].tolist()
+    ['flipper_length_mm <= 204', 'flipper_length_mm >= 205']
     """
     with open_job(data, options) as job:
         table = coded(job)
