@@ -102,7 +102,7 @@ class _Steps:
 
     def _learn_and_judge(self, run: Run, source: Source, previous: Run | None) -> None:
         pipeline, client = self.pipeline, self.client()
-        published = previous and pgm_dask.load(self.store.model)
+        published = pgm_dask.load(self.store.model) if previous else None
         with self._timed("hold_out"), open_runner(client, None) as runner:
             split = hold_out(runner, source, pipeline, run, previous)
         self.log(f"Learning a {pipeline.kind} model, with {counted(len(split.held_out), 'row')} held out")
