@@ -1,13 +1,11 @@
 """Rounds of tasks on a distributed cluster."""
 
 import asyncio
-import threading
 import weakref
 from collections.abc import Coroutine, Sequence
 from functools import cached_property
 from typing import Any
 
-import dask
 from dask.delayed import Delayed
 from distributed import Client, Future
 
@@ -15,11 +13,10 @@ from pgm_dask.core.errors import SettingsError
 from pgm_dask.engine.health import LOST, Health, explained
 from pgm_dask.engine.progress import Report, progress_bar
 from pgm_dask.engine.runner import Runner
-from pgm_dask.engine.tasks import Task, graph_of, wake_up
+from pgm_dask.engine.tasks import Task, configured, graph_of, wake_up
 
 _POLL_SECONDS = 0.5
 _DONE = "memory", "released", None  # the scheduler releases or forgets a result once it has been used
-_CONFIG_LOCK = threading.Lock()  # Dask's configuration is global, and jobs may run in several threads
 
 
 class ClusterRunner(Runner):
@@ -66,7 +63,7 @@ class ClusterRunner(Runner):
         graph = graph_of(tasks)
         with explained(self._client), progress_bar(label, self.progress) as report:
             # Large only if the data is a frame in the driver's memory, which must be in the graph to outlive a worker.
-            with _CONFIG_LOCK, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            with configured({"distributed.admin.large-graph-warning-threshold": "1PB"}):
                 futures = self._client.get(graph, [task.key for task in tasks], sync=False)
             self._held.update(futures)
             work = self._results(futures[: len(kept)], futures[len(kept) :])

@@ -27,7 +27,8 @@ LOST = _Silence, CancelledError, ClosedClientError
 _SILENT_SECONDS = 120  # a scheduler that is merely busy with a large graph answers sooner
 _STALLED_SECONDS = 60
 _MORE_MEMORY = (
-    "Give each worker more memory or fewer threads (0.75 GB a thread, on top of 0.75 GB), or use fewer columns."
+    "Give each worker more memory or fewer threads (0.75 GB a thread, on top of 0.75 GB and its share of the table), "
+    "or use fewer columns."
 )
 
 

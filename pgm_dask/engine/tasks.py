@@ -1,12 +1,14 @@
 """Tasks, and the Dask graph of one round of them."""
 
+import threading
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from dask import task_spec
+from dask import config, task_spec
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
@@ -17,6 +19,7 @@ Graph = dict[Key, Any]
 
 # A task with this prefix runs inside the only task that needs it, so decoded rows are never stored, spilled or moved.
 READ = "read-"
+_CONFIG_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,13 @@ def wake_up() -> Task:
     """A task that any worker can run, with or without this package."""
     key = _key("wake")
     return Task(key, task_spec.Task(key, int))
+
+
+@contextmanager
+def configured(settings: dict[str, Any]) -> Iterator[None]:
+    """Dask's configuration is global, and jobs may be built in several threads."""
+    with _CONFIG_LOCK, config.set(settings):
+        yield
 
 
 def graph_of(tasks: Sequence[Task | Delayed]) -> Graph:

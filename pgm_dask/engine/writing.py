@@ -15,7 +15,8 @@ from pgm_dask.core.files import Location
 from pgm_dask.engine.drafts import Folder, replacing
 from pgm_dask.engine.frames import pandas_types, to_arrow
 from pgm_dask.engine.reading import Source, schemas
-from pgm_dask.engine.runner import Runner, Task, open_runner
+from pgm_dask.engine.runner import Runner, open_runner
+from pgm_dask.engine.tasks import Task
 
 if TYPE_CHECKING:
     from distributed import Client

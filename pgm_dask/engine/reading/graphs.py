@@ -1,19 +1,17 @@
 """Arrow tables as the partitions of a Dask dataframe, and back, without copying."""
 
-import threading
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
-T = TypeVar("T")
+from pgm_dask.engine.tasks import configured
 
-_CONFIG_LOCK = threading.Lock()  # Dask's configuration is global, and jobs may be built in several threads
+T = TypeVar("T")
 
 
 class Sealed(Generic[T]):
@@ -40,7 +38,7 @@ def task(label: str, call: Callable[..., object], *inputs: Delayed) -> Delayed:
 def dataframe(label: str, reads: Sequence[Sealed[pa.Table]], schema: pa.Schema) -> dd.DataFrame:
     """A partition for each read."""
     meta = wrap(pa.Table.from_batches([], schema))
-    with _CONFIG_LOCK, dask.config.set({"dataframe.convert-string": False}):
+    with configured({"dataframe.convert-string": False}):
         frame: dd.DataFrame = dd.from_map(_partition, reads, meta=meta, label=label, enforce_metadata=False)
     return frame
 
