@@ -36,5 +36,5 @@ def inner(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """A step that is pasted into its caller: numba optimises all of a function's callees anew at each level of calls."""
+    """A step pasted into its caller: numba optimises all of a function's callees anew at each level of calls."""
     return cast(F, numba.njit(function, inline="always"))
