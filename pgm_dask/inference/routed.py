@@ -25,7 +25,7 @@ class Routed:
 
     def nodes(self, variable: int, states: Codes) -> Ints:
         """Where each row stops in the variable's tree: at a leaf, or at a split that it does not observe."""
-        tree, nodes = self.trees[variable], np.empty(states.shape[1], np.uint32)
+        tree, nodes = self.trees[variable], np.zeros(states.shape[1], np.uint32)
         route(states, tree.split, tree.starts, tree.branches, nodes)
         return nodes
 

@@ -3,19 +3,20 @@
 import numpy as np
 
 from pgm_dask.core.arrays import Codes, Ints
-from pgm_dask.kernels.jit import inner, kernel
+from pgm_dask.kernels.jit import inlined, kernel
 
 _CHUNK = 4096  # rows whose nodes and keys stay in the first-level cache
 
 
-@inner
+@inlined
 def _descend(
     codes: Codes, first: int, length: int, split: Ints, starts: Ints, branches: Ints, nodes: Ints, moving: Ints
 ) -> None:
     """A level at a time for all rows that still move: a row's steps depend on each other, but rows do not."""
+    remaining = 0
     for row in range(length):
-        nodes[row], moving[row] = 0, row
-    remaining = length if split[0] >= 0 else 0
+        moving[np.uint32(remaining)] = row
+        remaining += split[nodes[row]] >= 0
     while remaining:
         kept = 0
         for index in range(remaining):
@@ -30,7 +31,7 @@ def _descend(
 
 @kernel
 def route(codes: Codes, split: Ints, starts: Ints, branches: Ints, out: Ints) -> None:
-    """out[row] = the node where the row stops. `out` is uint32."""
+    """Moves each row on from the node out[row] to the node where it stops. `out` is uint32."""
     moving = np.empty(_CHUNK, np.uint32)
     for first in range(0, codes.shape[1], _CHUNK):
         _descend(codes, first, min(_CHUNK, codes.shape[1] - first), split, starts, branches, out[first:], moving)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from pgm_dask.core.errors import DataError
 from pgm_dask.core.variables import Gridded, Labelled, Variable
 from pgm_dask.kernels.coding import find_cells, tally
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _LOOKUP_RANGE = 2**16  # integers this close together are coded through a lookup table
 
@@ -105,8 +106,8 @@ def _on_grid(variable: Gridded, values: pa.Array) -> Located:
         whole = np.rint(positions)
         rounded, positions = int(np.count_nonzero((whole < positions) | (whole > positions))), whole
     cells = np.empty(len(positions), np.int32)
-    positions = np.require(positions, requirements="CW")  # one compiled signature
-    find_cells(positions, np.require(variable.grid.edges, requirements="CW"), variable.size, cells)
+    positions = np.require(positions, requirements=["C", "W"])  # one compiled signature
+    find_cells(positions, np.require(variable.grid.edges, requirements=["C", "W"]), variable.size, cells)
     if variable.null_is_state:
         cells[np.isnan(positions)] = variable.size - 1
     if infinite := int(np.isinf(positions).sum()):

@@ -6,7 +6,7 @@ makes no difference to the tree.
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -46,9 +46,9 @@ class Request:
     slot_of_node: Ints
     slots: int
 
-    def count(self, block: Block) -> Ints:
-        plan = self.plan
-        nodes = np.empty(block.rows, np.uint32)
+    def count(self, block: Block, nodes: Ints | None = None) -> Ints:
+        """`nodes` keeps each row's node from one level to the next; without it, rows start again at the root."""
+        plan, nodes = self.plan, np.zeros(block.rows, np.uint32) if nodes is None else nodes
         route(block.codes, *self.routes, nodes)
         counts = np.zeros((self.slots, plan.level_starts[-1], plan.states), np.int64)
         count_nodes(block.codes, nodes, self.slot_of_node, plan.target, plan.candidates, plan.level_starts, counts)
@@ -60,10 +60,10 @@ Growth = Generator[Request, Ints, GrownTree]
 
 def grow_on(blocks: Sequence[Block], plan: TreePlan) -> GrownTree:
     growth = grow(plan)
-    request = next(growth)
+    request, nodes = next(growth), [np.zeros(block.rows, np.uint32) for block in blocks]
     while True:
         try:
-            request = growth.send(np.sum([request.count(block) for block in blocks], axis=0))
+            request = growth.send(reduce(np.add, map(request.count, blocks, nodes)))
         except StopIteration as finished:
             tree: GrownTree = finished.value
             return tree
@@ -71,8 +71,9 @@ def grow_on(blocks: Sequence[Block], plan: TreePlan) -> GrownTree:
 
 def grow(plan: TreePlan) -> Growth:
     """The plan's candidates must not be empty; a target that is its own only candidate gets a bare root."""
-    counts = yield Request(plan, GrownTree.root(np.zeros(plan.states, np.int64)).routes, np.zeros(1, np.int64), 1)
-    tree, frontier = GrownTree.root(counts[0, : plan.level_starts[1]].sum(axis=0)), np.zeros(1, np.int64)
+    frontier: Ints = np.zeros(1, np.int64)
+    counts: Ints = yield Request(plan, GrownTree.root(np.zeros(plan.states, np.int64)).routes, frontier, 1)
+    tree = GrownTree.root(counts[0, : plan.level_starts[1]].sum(axis=0))
     most_splits = max(_LEVEL_CELLS // (2 * counts.size), 1)
     for depth in range(1, plan.max_depth + 1):
         chosen, gains, choices, goes_left = _choose_splits(plan, tree, counts)
@@ -92,7 +93,7 @@ def grow(plan: TreePlan) -> Growth:
         slot_of_node[np.concatenate([smaller, parents])] = np.arange(2 * len(parents))
         counted = yield Request(plan, tree.routes, slot_of_node, 2 * len(parents))
         counted[len(parents) :] = counts - counted[: len(parents)] - counted[len(parents) :]
-        frontier, counts = np.concatenate([smaller, children[:, 1] - right_is_smaller]), counted
+        frontier, counts = np.append(smaller, children[:, 1] - right_is_smaller), counted
     return tree
 
 
@@ -119,4 +120,4 @@ def _side_counts(counts: Ints, plan: TreePlan, choices: Ints, goes_left: Bools) 
     real = levels < plan.sizes[choices, None]
     by_level = counts[np.arange(len(counts))[:, None], plan.level_starts[choices, None] + levels * real]
     left = goes_left[:, : len(levels)]
-    return np.stack([left & real, ~left & real], axis=1) @ by_level
+    return np.asarray(np.stack([left & real, ~left & real], axis=1) @ by_level)

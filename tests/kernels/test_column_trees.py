@@ -52,7 +52,7 @@ def test_the_tree_is_the_naive_one_however_the_rows_are_cut(seed):
 
     tree = grow_on([Block(0, codes[:, :100].copy()), Block(100, codes[:, 100:].copy())], plan)
 
-    stops, labelled = np.empty(9000, np.uint32), np.flatnonzero(codes[0] < 2)
+    stops, labelled = np.zeros(9000, np.uint32), np.flatnonzero(codes[0] < 2)
     route(codes, *tree.routes, stops)
     leaves = {leaf: labelled[stops[labelled] == leaf] for leaf in np.flatnonzero(tree.split < 0)}
     assert len(leaves) > 8

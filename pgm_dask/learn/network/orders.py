@@ -39,7 +39,7 @@ class OrderSearch:
             cell_penalty=round(math.log(rows) / 2 * _UNIT),
             max_cells=learned_table_limit(rows),
             max_parents=knowledge.max_parents,
-            hashes=rng.integers(1, 2**63, variables),
+            hashes=np.asarray(rng.integers(1, 2**63, variables)),
             set_cache=np.zeros((self._slots, 2), np.int64),
             table=np.zeros(MAX_TABLE_CELLS, np.int64),
             members=np.zeros(MAX_CANDIDATES + 1, np.int64),

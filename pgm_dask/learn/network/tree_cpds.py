@@ -113,9 +113,9 @@ def _held_out_scores(halves: tuple[Block, Block], maker: TreeMaker, order: Ints,
     """(costs, strengths, held-out rows) log-likelihood. One tree serves all costs: a dearer one cuts it shorter."""
     train, held = halves
     scores = np.zeros((len(_COSTS), len(_STRENGTHS), held.rows), np.float32)
-    stops = np.empty(held.rows, np.uint32)
     for target in targets.tolist():
         tree = grow_on([train], maker.plan(target, order, float(_COSTS.min())))
+        stops = np.zeros(held.rows, np.uint32)
         route(held.codes, *tree.routes, stops)
         logs = np.log(tree.shrunk(_STRENGTHS), dtype=np.float32)
         logs = np.pad(logs, [(0, 0), (0, 0), (0, 1)]).reshape(len(_STRENGTHS), -1)  # a null scores nothing
