@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from pgm_dask.core.arrays import Ints
-from pgm_dask.engine.packing import Packed
+from pgm_dask.engine.packing import Packed, scratch
 from pgm_dask.stats.coding import keyed
 
 
@@ -41,7 +40,7 @@ class CompactTile:
 
     def keyed(self, name: str) -> Iterator[tuple[pa.Array, Ints | None]]:
         for values, keys in self.chunks[name]:
-            yield values, keys.unpack(np.empty(keys.rows, np.uint8)) if isinstance(keys, Packed) else keys
+            yield values, keys.unpack(scratch(keys.rows)) if isinstance(keys, Packed) else keys
 
 
 def _at_rest(keys: Ints | None, values: int) -> Packed | Ints | None:

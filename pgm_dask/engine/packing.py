@@ -4,9 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from pgm_dask.core.arrays import Codes, Ints
 from pgm_dask.core.block import Block
+
+
+def scratch(rows: int) -> Codes:
+    """From Arrow's pool. Dask's workers have malloc return freed memory at once, so NumPy's would be paged in anew."""
+    return np.frombuffer(pa.allocate_buffer(rows), np.uint8)
 
 
 class Packed:
@@ -15,8 +21,11 @@ class Packed:
     def __init__(self, codes: Ints, most: int) -> None:
         self.rows, self._bits = len(codes), next(bits for bits in (1, 2, 4, 8) if most < 2**bits)
         self._bytes = np.zeros(-(-self.rows * self._bits // 8), np.uint8)
-        for shift, part in self._parts(codes.astype(np.uint8, copy=False)):
-            self._bytes[: len(part)] |= part * np.uint8(2**shift)
+        narrow = scratch(self.rows)
+        narrow[:] = codes
+        for shift, part in self._parts(narrow):
+            part *= np.uint8(2**shift)
+            self._bytes[: len(part)] |= part
 
     @property
     def nbytes(self) -> int:
