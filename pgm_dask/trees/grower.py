@@ -86,7 +86,8 @@ def grow(plan: TreePlan) -> Growth:
         if depth == plan.max_depth or tree.leaf_count >= plan.max_leaves:
             break
         # Only the smaller child is counted, and the rows that a null stops at the parent; the larger child is the rest.
-        parents, children, counts, sides = (part[:most_splits] for part in (parents, children, counts, sides))
+        parents, children = parents[:most_splits], children[:most_splits]
+        counts, sides = counts[:most_splits], sides[:most_splits]
         right_is_smaller = sides[:, 1].sum(axis=1) < sides[:, 0].sum(axis=1)
         smaller = children[:, 0] + right_is_smaller
         slot_of_node = np.full(len(tree.split), -1)

@@ -1,0 +1,63 @@
+"""Model files of each format version, with the answers that they gave when they were written.
+
+Never write a released version again. For a new one: python -m tests.test_stored
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pgm_dask as pgm
+from pgm_dask.core import model_file
+
+STORED = Path(__file__).parent / "stored"
+MODELS = {
+    "network": (pgm.learn_bn, {"bins": {"amount": [1, 5]}, "missing_as_state": ["note"], "refine": False}),
+    "tree-cpds": (pgm.learn_bn, {"cpd": "tree", "ensemble": 2}),
+    "dependency": (pgm.learn_dn, {}),
+    "tree": (pgm.learn_jpt, {"max_leaves": 4}),
+    "clusters": (pgm.learn_clusters, {}),
+}
+
+
+def answers(model, rows):
+    score = model.pseudo_log_likelihood if isinstance(model, pgm.DependencyNetwork) else model.log_likelihood
+    return [*score(rows), *model.predict_proba(rows, "late")[True], *model.predict(rows, "amount")]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+def test_a_stored_model_gives_its_stored_answers(version, name):
+    folder = STORED / str(version)
+    expected = json.loads((folder / "answers.json").read_text())[name]
+    assert answers(pgm.load(folder / f"{name}.pgm"), pd.read_parquet(folder / "rows.parquet")) == pytest.approx(
+        expected
+    )
+
+
+def write_stored(folder):
+    rng = np.random.default_rng(0)
+    late = rng.random(150) < 0.4
+    columns = {
+        "late": late,
+        "shop": pd.Categorical(np.where(late ^ (rng.random(150) < 0.1), "north", "süd")),
+        "items": pd.array(rng.integers(-1, 2, 150) * late, "Int8"),
+        "amount": rng.lognormal(2 * late) * (rng.random(150) < 0.6),
+        "day": pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(rng.integers(9, size=150) + 20 * late, "D"),
+        "note": np.where(late, "1", None),
+    }
+    rows, found = pd.DataFrame(columns), {}
+    folder.mkdir(parents=True)
+    rows[:6].to_parquet(folder / "rows.parquet")
+    for name, (learn, settings) in MODELS.items():
+        model = learn(rows, **settings)
+        model.save(folder / f"{name}.pgm")
+        found[name] = answers(model, rows[:6])
+    (folder / "answers.json").write_text(json.dumps(found) + "\n")
+
+
+if __name__ == "__main__":
+    write_stored(STORED / str(model_file.VERSION))
