@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -22,6 +23,7 @@ from benchmarks import SCRATCH, harness, mixed_tables, networks, peers
 from benchmarks.harness import duration, figure, isolated, megabytes, repeated, row, speedup, verdict
 from benchmarks.peers import Absent, Result
 from benchmarks.peers.protocol import peak_memory, timed
+from pgm_dask.engine.runner import Runner
 
 MI_COLUMNS, MI_PEER_PAIRS = 100, 40
 WARM_ROWS = 10_000
@@ -133,6 +135,36 @@ def compiling(_: Namespace) -> None:
         row(job, "next process", duration(cold), duration(warm), "", "", "", note)
 
 
+def seconds_by_round(learner: str, path: Path, warm_up: Path, settings: dict[str, Any]) -> Counter[str]:
+    spent: Counter[str] = Counter()
+    run_round = Runner.keep_and_compute
+
+    def timed_round(runner: Runner, kept: Any, computed: Any, label: str) -> Any:
+        seconds, results = timed(run_round, runner, kept, computed, label)
+        spent[label.lower()] += seconds
+        return results
+
+    learn = partial(getattr(pgm, learner), progress=False, **settings)
+    learn(warm_up)
+    with patch.object(Runner, "keep_and_compute", timed_round):
+        seconds, _ = timed(learn, path)
+    spent["on the driver"] = seconds - spent.total()
+    return spent
+
+
+def breakdown(options: Namespace) -> None:
+    harness.header("Where the time goes", "job", "time", "largest parts")
+    flights = harness.as_parquet(mixed_tables.flights(options.shrink), "flights")
+    jobs = {"flights": ("learn_jpt", flights, small_flights(), {"min_leaf": 0.01})}
+    for name, rows in ("alarm", 10**6), ("alarm", 10**7), ("hailfinder", 10**6), ("pigs", 10**5):
+        path = networks.load(name).parquet(rows // options.shrink)
+        jobs[f"{name}, {rows // options.shrink:,} rows"] = "learn_bn", path, small_alarm(), {}
+    for name, job in jobs.items():
+        spent = isolated(seconds_by_round, *job)
+        parts = "; ".join(f"{label} {seconds / spent.total():.0%}" for label, seconds in spent.most_common(5))
+        row(f"`{job[0]}`, {name}", duration(spent.total()), parts)
+
+
 JOBS: dict[str, Callable[[Namespace], None]] = {
     "alarm": partial(network, "alarm", 1_000_000, 3),
     "hailfinder": partial(network, "hailfinder", 1_000_000, 3),
@@ -144,6 +176,7 @@ JOBS: dict[str, Callable[[Namespace], None]] = {
     "workers": workers,
     "commands": commands,
     "compiling": compiling,
+    "breakdown": breakdown,
 }
 
 
