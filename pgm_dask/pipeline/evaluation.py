@@ -1,6 +1,7 @@
 """How well a new model fits the held-out rows, and how it compares with the published one."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import pandas as pd
 
 from pgm_dask.core.arrays import Floats
 from pgm_dask.core.axis import family
-from pgm_dask.core.variables import Gridded, Variable
+from pgm_dask.core.variables import PSEUDO_COUNT, Gridded, Variable
 from pgm_dask.models import answers
-from pgm_dask.models.jobs import Job
+from pgm_dask.models.jobs import Batch, Job
 from pgm_dask.models.predictor import Predictor
 from pgm_dask.pipeline.answering import measure_of
 from pgm_dask.pipeline.store import Run
@@ -20,7 +21,7 @@ _IMPOSSIBLE_COST = 50.0  # nats, for a row that only one of the two models rules
 
 
 def fit(model: Predictor, rows: pd.DataFrame) -> dict[str, Any]:
-    scores = _scores(model, rows)
+    scores = _scores(model, rows, answers.log_likelihood)
     return {
         "measure": measure_of(model),
         "rows": len(scores),
@@ -42,7 +43,7 @@ def compare(model: Predictor, published: Predictor, rows: pd.DataFrame | None) -
     left_out = {name: why for name in new | old if (why := _incomparable(new.get(name), old.get(name)))}
     if not (columns := [name for name in new if name not in left_out]):
         return {"skipped": "the models measure no column alike", "left_out": left_out}
-    new_scores, old_scores = _scores(model, rows[columns]), _scores(published, rows[columns])
+    new_scores, old_scores = (_scores(one, rows[columns], _paying_for_unseen) for one in (model, published))
     with np.errstate(invalid="ignore"):
         gains = np.nan_to_num(new_scores - old_scores, nan=0, posinf=_IMPOSSIBLE_COST, neginf=-_IMPOSSIBLE_COST)
     return {
@@ -83,9 +84,20 @@ def _point_masses(variable: Variable) -> list[float]:
     return variable.grid.edges[:-1][variable.grid.is_point].tolist() if isinstance(variable, Gridded) else []
 
 
-def _scores(model: Predictor, rows: pd.DataFrame) -> Floats:
+def _paying_for_unseen(model: Predictor, batch: Batch) -> pd.Series:
+    """An unseen label scores as the rarest known one, which may be common, and a stale model would win by that gift.
+
+    Here it is worth only the pseudo-count of a label without rows.
+    """
+    scores = answers.log_likelihood(model, batch)
+    for index, found in batch.located.items():
+        scores -= found.unseen * math.log1p(model._schema[index].counts.min() / PSEUDO_COUNT)
+    return scores
+
+
+def _scores(model: Predictor, rows: pd.DataFrame, score: Callable[[Predictor, Batch], pd.Series]) -> Floats:
     """Without warnings: held-out rows are expected to have a few unseen labels."""
-    return Job(model, answers.log_likelihood).run(rows)[0].to_numpy() if len(rows) else np.empty(0)
+    return Job(model, score).run(rows)[0].to_numpy() if len(rows) else np.empty(0)
 
 
 def _mean(scores: Floats) -> float | None:

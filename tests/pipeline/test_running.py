@@ -97,6 +97,14 @@ def test_an_input_that_has_shrunk_to_nearly_nothing_is_declined(published, rows)
     published.run(status=3)
 
 
+def test_a_model_that_knows_a_new_label_beats_one_that_does_not(published):
+    published.put("tuesday", weather(2000, seed=1).assign(lane=4))
+    published.run()
+    # Lane 4 has half of the rows now, and was worth half a row of 1,800; the other lanes fall from 1/3 to 1/6.
+    gain = (np.log(0.5 / (0.5 / 1800)) + np.log(0.5)) / 2
+    assert published.records[1]["comparison"]["gain"] == pytest.approx(gain, rel=0.15)
+
+
 def test_noise_does_not_decline_equally_good_models_of_a_small_table(project):
     for seed in range(6):
         project.put("monday", weather(400, seed))
