@@ -1,6 +1,7 @@
 """Numbers, dates, times and durations as positions on one line of floats, and back."""
 
 import datetime
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,7 +75,7 @@ class Axis:
         if type(value) in (int, float) and (pa.types.is_integer(self.dtype) or pa.types.is_float64(self.dtype)):
             return float(value - self.origin)  # Arrow is slow on one value, and cannot guess a uint64
         if isinstance(value, str) and self.is_time:
-            value = pd.Timedelta(value) if pa.types.is_duration(self.dtype) else pd.Timestamp(value)
+            value = duration(value) if pa.types.is_duration(self.dtype) else pd.Timestamp(value)
             value = value.time() if pa.types.is_time(self.dtype) else value
         elif isinstance(value, np.timedelta64):
             value = pd.Timedelta(value)
@@ -131,6 +132,14 @@ class Axis:
         if not zone and getattr(values.type, "tz", None):
             raise TypeError("it has a time zone, and the column had none")
         return values
+
+
+def duration(value: Any) -> pd.Timedelta:
+    """pandas would take a bare number for nanoseconds."""
+    length = pd.Timedelta(value)
+    if length.value and re.fullmatch(r"[-+\d\s.,]+", str(value)):
+        raise ValueError("it needs a unit, as in '90s' or '2 days'")
+    return length
 
 
 def python_values(values: pa.Array) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +71,8 @@ def _span(variable: Gridded, value: Any) -> Span:
             return (0, 1), (0, -1)
         if variable.grid.whole:
             position = _rounded(variable, value, position)
-            return (position - 0.5, 0), (position + 0.5, -1)
+            if abs(position) < 2**52:  # further out a float has no halves, and an integer next to no mass
+                return (position - 0.5, 0), (position + 0.5, -1)
         return (position, 0), (position, 0)
     low, high = _ends(variable, variable.axis, value)
     if not (step := variable.step):
@@ -120,7 +122,7 @@ def _rounded(variable: Variable, value: Any, position: float) -> float:
 
 def _cell_of(variable: Labelled, value: Any) -> int | None:
     """None for a whole number that the column never held, which is a fair thing to ask about."""
-    if isinstance(value, dict):
+    if isinstance(value, slice) or not isinstance(value, Hashable):
         raise QueryError(f"Cannot read {value!r} as a value of {variable.name!r}. Give a value, a set or pgm.between.")
     if isinstance(value, pd.Interval | pd.Period):  # categories that were modelled as their text
         value = str(value)

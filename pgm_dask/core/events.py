@@ -111,10 +111,11 @@ class LineEvent:
     def likeliest_integers(self, cell: int, most: int) -> tuple[Floats, Floats]:
         """The positions and log-masses of a cell's likeliest allowed values, best first, on a whole grid."""
         inside = self.pieces.cells == cell
-        runs = [
-            high - 0.5 - np.arange(min(most, high - low)) if cell == 0 else low + 0.5 + np.arange(min(most, high - low))
-            for low, high in zip(self.pieces.lows[inside], self.pieces.highs[inside], strict=True)
-        ]
+        runs = []
+        for low, high in zip(self.pieces.lows[inside], self.pieces.highs[inside], strict=True):
+            gap = max(1.0, np.spacing(abs(high if cell == 0 else low)))  # past 2^53, floats skip integers
+            steps = gap * np.arange(np.clip((high - low) / gap, 1, most))
+            runs.append(high - 0.5 - steps if cell == 0 else low + 0.5 + steps)
         positions = np.concatenate(runs[::-1] if cell == 0 else runs)[:most]
         return positions, self.variable.grid.log_density(np.full(len(positions), cell), positions)
 

@@ -45,15 +45,15 @@ class Grid:
         with np.errstate(all="ignore"):
             share = np.where(left == right, 1.0, (highs - lows) / (right - left))
         for tail, near, width in self._tail_spans(cells, lows, highs):
-            share[tail] = self._beyond(near) * -np.expm1(-TAIL_POWER * np.log1p(width / (self.tail_scale + near)))
+            share[tail] = self._between(near, width)
         return share
 
     def log_density(self, cells: Ints, positions: Floats) -> Floats:
         """Of a position given its cell: a mass for integers and point masses, else a density."""
         result: Floats = self._log_inverse_widths[cells]
         for tail, near, _ in self._tail_spans(cells, positions, positions):
-            if self.whole:
-                result[tail] = np.log(self.share(cells[tail], positions[tail] - 0.5, positions[tail] + 0.5))
+            if self.whole:  # from the distance, since far out a float cannot hold position + 0.5
+                result[tail] = np.log(self._between(np.maximum(near - 0.5, 0), np.ones(len(near))))
             else:
                 decay = (TAIL_POWER + 1) * np.log1p(near / self.tail_scale)
                 result[tail] = np.log(TAIL_POWER / self.tail_scale) - decay
@@ -94,8 +94,10 @@ class Grid:
     def _log_inverse_widths(self) -> Floats:
         return np.asarray(-np.log(np.where(self.is_point, 1.0, np.diff(self.edges))))
 
-    def _beyond(self, distances: Floats) -> Floats:
-        return (1 + distances / self.tail_scale) ** -TAIL_POWER
+    def _between(self, near: Floats, width: Floats) -> Floats:
+        """A tail's share from `near` to `near + width` beyond its finite edge."""
+        beyond = (1 + near / self.tail_scale) ** -TAIL_POWER
+        return np.asarray(beyond * -np.expm1(-TAIL_POWER * np.log1p(width / (self.tail_scale + near))))
 
     def _tail_spans(self, cells: Ints, lows: Floats, highs: Floats) -> list[tuple[Ints, Floats, Floats]]:
         """For spans in a tail, if any: their indices, distance from the finite edge, and width."""

@@ -12,7 +12,13 @@ from pgm_dask.engine.frames import to_arrow
 
 def with_values(column: pd.Series, hidden: Bools, values: pa.Array, variable: Variable) -> pd.Series:
     """`values` are for the hidden rows. Of those, unseen labels and infinities stay as they are."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return with_values(column.sparse.to_dense(), hidden, values, variable).astype(column.dtype)
     stored = to_arrow(column.reset_index(drop=True).to_frame("values"))["values"].combine_chunks()
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_dictionary(stored.type):  # a cast would reorder labels
+        labels = pa.array(with_values(stored.to_pandas(), hidden, values, variable))
+        labels = labels.cast(stored.type) if pa.types.is_dictionary(labels.type) else labels
+        return pd.Series(pd.arrays.ArrowExtensionArray(labels), column.index)
     null = stored.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     values = values.filter(null[hidden])
     if column.dtype != object and family(stored.type) != family(values.type):  # all null, in a type that fits no value

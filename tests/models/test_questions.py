@@ -233,3 +233,25 @@ def test_a_declared_label_that_never_occurs_has_probability_zero(learn):
     assert found["c"] == 0
     assert isinstance(model, pgm.Mixture) or found == pytest.approx({"a": 2 / 3, "b": 1 / 3, "c": 0})
     assert model.log_likelihood(pd.DataFrame({"A": ["c"]})).item() == -np.inf
+
+
+@pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
+def test_integers_too_far_apart_for_floats_can_be_given_and_scored(learn):
+    nanoseconds = 16 * 10**17 + np.random.default_rng(0).integers(0, 10**17, 2000)
+    model = learn(pd.DataFrame({"epoch": nanoseconds, "late": nanoseconds > 165 * 10**16}))
+    given = {"epoch": 169 * 10**16}
+    assert model.probability({"late": True}, given=given) > 0.99
+    assert model.most_probable(given=given)[0][0] == given | {"late": True}
+    assert len({assignment["epoch"] for assignment, _ in model.most_probable(k=3)}) == 3
+    inside, later = model.log_likelihood(pd.DataFrame({"epoch": [169 * 10**16, 171 * 10**16], "late": True}))
+    assert inside == pytest.approx(-np.log(1e17), abs=0.5) and inside - 20 < later < inside
+
+
+def test_a_duration_needs_a_unit_and_a_label_cannot_be_a_list():
+    model = pgm.learn_bn(pd.DataFrame({"wait": pd.to_timedelta(range(1, 101), "min"), "desk": ["a", "b"] * 50}))
+    assert model.probability({"wait": between("3000s", None)}) == pytest.approx(0.5, abs=0.02)
+    assert model.probability({"wait": between("0", None)}) == pytest.approx(1)
+    with pytest.raises(pgm.QueryError, match="needs a unit"):
+        model.probability({"wait": between("3000", None)})
+    with pytest.raises(pgm.QueryError, match="Give a value, a set"):
+        model.probability({"desk": [["a"]]})

@@ -6,6 +6,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import pgm_dask as pgm
@@ -176,3 +177,17 @@ def test_a_lazy_sample_has_the_same_rows_in_parts_of_one_size(model, monkeypatch
     lazy, whole = model._sample_lazily(100, {"group": "b"}, seed=3), model.sample(100, {"group": "b"}, seed=3)
     assert lazy.map_partitions(len).compute().tolist() == [40, 40, 20]
     assert lazy.compute().equals(whole) and whole["huge"].nunique() > 90
+
+
+@pytest.mark.parametrize("labels", [["low", "middle", "high"], [3, 1, 2]])
+def test_imputing_keeps_the_order_of_an_arrow_dictionary(labels):
+    table = pa.table({"grade": pa.DictionaryArray.from_arrays([1, 1, 0, None] * 10, labels, ordered=True)})
+    filled = pa.array(pgm.learn_bn(table).impute(table.to_pandas(types_mapper=pd.ArrowDtype))["grade"])
+    assert filled.type == table["grade"].type and filled.dictionary.to_pylist() == labels
+    assert filled.indices.to_pylist() == [1, 1, 0, 1] * 10
+
+
+def test_a_sparse_column_is_imputed():
+    rows = pd.DataFrame({"count": pd.arrays.SparseArray([2.0, 2.0, 5.0, np.nan] * 10)})
+    filled = pgm.learn_bn(rows).impute(rows)["count"]
+    assert filled.dtype == rows["count"].dtype and filled.tolist() == [2, 2, 5, 2] * 10
