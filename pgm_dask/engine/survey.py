@@ -56,16 +56,17 @@ def survey_columns(
         # With stripes enough, one task reads tile after tile, so that all columns of a row stay on one worker.
         groups = [tiles] if len(stripes) >= _STRIPES_A_THREAD * runner.threads else [[tile] for tile in tiles]
         tasks.append([runner.task("survey", _side_by_side, group) for group in groups])
-    surveys = [task for stripe_tasks in tasks for task in stripe_tasks]
+    # A round of its own: merges would take workers' slots, and leave the rows unevenly spread for all later rounds.
+    surveys = runner.keep([task for stripe_tasks in tasks for task in stripe_tasks], "Surveying columns")
     merged = runner.reduce("merge", _merge, [runner.task("merge", attrgetter("findings"), task) for task in surveys])
     shares = [list(plans.values())[first :: runner.threads] for first in range(min(runner.threads, len(plans)))]
     results = [runner.task("merge", attrgetter("all_held"), merged)]
     results += [runner.task("bins", _describe, merged, share, rows) for share in shares]
-    kept, (all_held, *described) = runner.keep_and_compute(surveys, results, "Surveying columns")
+    all_held, *described = runner.compute(results, "Describing columns")
     outcomes = {name: outcome for share in described for name, outcome in share.items()}
     if not all_held:
         return outcomes, None
-    held = (runner.task(f"{READ}held", attrgetter("held"), task) for task in kept)
+    held = (runner.task(f"{READ}held", attrgetter("held"), task) for task in surveys)
     return outcomes, [replace(s, tiles=[next(held) for _ in own]) for s, own in zip(stripes, tasks, strict=True)]
 
 

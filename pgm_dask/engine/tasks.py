@@ -96,10 +96,14 @@ def _spread(calls: dict[Key, task_spec.Task]) -> dict[Key, task_spec.Task]:
 
 
 class _Call:
-    """Keeps constant arguments from Dask, which would search them for keys and print them in logs."""
+    """Keeps constant arguments from Dask, which would hash them, search them for keys and print them in logs."""
 
     def __init__(self, function: Callable[..., Any], constants: list[Any], pending: list[int]) -> None:
         self._function, self._constants, self._pending = function, constants, pending
+        self._token = uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
 
     def __call__(self, *results: Any) -> Any:
         filled = dict(zip(self._pending, results, strict=True))
