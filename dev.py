@@ -36,7 +36,8 @@ def install(extra: str) -> None:
     print(f"Installing pgm-dask[{extra}] into .venv", file=sys.stderr)
     if not TOOLS.exists():
         venv.create(TOOLS.parent, with_pip=True)
-    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f".[{extra}]")
+    quickly = "--quiet", "--disable-pip-version-check", "--no-compile"  # most modules are never imported
+    run("python", "-m", "pip", "install", *quickly, "--editable", f".[{extra}]")
     stamp.touch()
 
 
