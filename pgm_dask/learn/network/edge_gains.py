@@ -1,5 +1,6 @@
 """What single edges are worth, each judged on the rows that have its whole family. Nulls then invent nothing."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -58,13 +59,16 @@ def edge_gains(
     ]
 
 
-def prune(parents: Parents, knowledge: Knowledge, measure: Measure) -> Parents:
-    """Drops each family's least significant parent, until every parent is significant given the others."""
-    parents = list(parents)
+def prune(parents: Parents, knowledge: Knowledge, measure: Measure, level: float = _SIGNIFICANCE) -> Parents:
+    """Drops each family's least significant parent, until every parent is significant given the others.
+
+    In a wide table the level tightens, so that about one pair of all passes by chance.
+    """
+    parents, level = list(parents), min(level, 1 / max(math.comb(len(parents), 2), 1))
     unchecked = list(range(len(parents)))
     while edges := [(p, child) for child in unchecked for p in parents[child] if p not in knowledge.required[child]]:
         p_values = measure([(*_without(parents[child], p), p, child) for p, child in edges]).p_values
-        weakest = {edges[i][1]: edges[i][0] for i in np.argsort(p_values, kind="stable") if p_values[i] > _SIGNIFICANCE}
+        weakest = {edges[i][1]: edges[i][0] for i in np.argsort(p_values, kind="stable") if p_values[i] > level}
         for child, parent in weakest.items():
             parents[child] = _without(parents[child], parent)
         unchecked = sorted(weakest)

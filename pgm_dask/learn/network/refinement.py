@@ -28,6 +28,11 @@ def best_explored(sample: Table, ground: Ground, start: Parents, kicks: int, see
     return max(found, key=lambda explored: explored.score)
 
 
+def without_chance_edges(table: Table, explored: Explored, knowledge: Knowledge) -> Parents:
+    """For a search that saw all rows. BIC's penalty ignores how many pairs were tried."""
+    return prune(explored.parents, knowledge, partial(family_information, table, label="Testing edges"), level=1)
+
+
 def settle(table: Table, explored: Explored, knowledge: Knowledge) -> Parents:
     """More rows reveal weaker edges. A round gives each variable its best new parent that makes no cycle."""
     measure = partial(family_information, table, label="Settling on all rows")

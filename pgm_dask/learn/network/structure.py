@@ -14,7 +14,7 @@ from pgm_dask.learn.network.dependence import measure_dependence
 from pgm_dask.learn.network.exploration import Ground, explore, starting_ground
 from pgm_dask.learn.network.knowledge import Knowledge, Parents
 from pgm_dask.learn.network.parameters import shed_parents
-from pgm_dask.learn.network.refinement import best_explored, settle
+from pgm_dask.learn.network.refinement import best_explored, settle, without_chance_edges
 from pgm_dask.learn.network.tree_cpds import positions
 from pgm_dask.trees.network import DeletedEdge, Dependence
 
@@ -63,7 +63,8 @@ class Structure:
         if not self.refine:
             return self.acyclic[0]
         explored = best_explored(self.sample, self.ground, self.acyclic[0], self.kicks, self.seed)
-        return explored.parents if self.sample.rows == self.table.rows else settle(self.table, explored, self.knowledge)
+        finish = without_chance_edges if self.sample.rows == self.table.rows else settle
+        return finish(self.table, explored, self.knowledge)
 
     def deleted(self, final: Parents) -> tuple[DeletedEdge, ...]:
         """The dependency network's edges that the final graph lacks."""

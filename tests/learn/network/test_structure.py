@@ -83,3 +83,9 @@ def test_edge_confidence_tells_real_edges_and_fixed_directions(risks):
     assert pairs(found.index[found.presence > 0.5]) == pairs(TRUE_EDGES)
     assert (found.loc[TRUE_EDGES[1:]] > 0.9).all(axis=None)
     assert found.direction[[set(edge) == {"age", "smokes"} for edge in found.index]].item() < 0.7
+
+
+def test_a_wide_table_of_unrelated_columns_gets_hardly_any_edge():
+    """BIC alone would pass about 170 of the 19,900 pairs."""
+    coins = pd.DataFrame(np.random.default_rng(0).random((1000, 200)) < 0.5).add_prefix("coin ")
+    assert len(pgm.learn_bn(coins).graph.edges) <= 5
