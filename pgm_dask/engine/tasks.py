@@ -34,7 +34,7 @@ def call(name: str, function: Callable[..., Any], args: Sequence[Any]) -> Task:
     needs = [task for arg in pending.values() for task in (arg if isinstance(arg, list) else [arg])]
     constants = [None if index in pending else arg for index, arg in enumerate(args)]
     key = _key(name)
-    node = task_spec.Task(key, _Call(function, constants, list(pending)), *map(_reference, pending.values()))
+    node = task_spec.Task(key, _Call(key, function, constants, list(pending)), *map(_reference, pending.values()))
     return Task(key, node, needs)
 
 
@@ -98,12 +98,11 @@ def _spread(calls: dict[Key, task_spec.Task]) -> dict[Key, task_spec.Task]:
 class _Call:
     """Keeps constant arguments from Dask, which would hash them, search them for keys and print them in logs."""
 
-    def __init__(self, function: Callable[..., Any], constants: list[Any], pending: list[int]) -> None:
-        self._function, self._constants, self._pending = function, constants, pending
-        self._token = uuid.uuid4().hex
+    def __init__(self, key: str, function: Callable[..., Any], constants: list[Any], pending: list[int]) -> None:
+        self._key, self._function, self._constants, self._pending = key, function, constants, pending
 
     def __dask_tokenize__(self) -> str:
-        return self._token
+        return self._key
 
     def __call__(self, *results: Any) -> Any:
         filled = dict(zip(self._pending, results, strict=True))

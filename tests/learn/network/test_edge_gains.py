@@ -1,18 +1,18 @@
 import tracemalloc
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
 from pgm_dask.core.block import Block
 from pgm_dask.learn.network.edge_gains import edge_gains
+from pgm_dask.learn.network.knowledge import Knowledge
 from pgm_dask.stats.information import measure_block
 
 
 def test_gains_take_room_in_proportion_to_the_trials():
     variables, others, rows = 500, 20, 64
     sizes, codes = np.full(variables, 2), np.random.default_rng(0).integers(2, size=(variables, rows), dtype=np.uint8)
-    knowledge = SimpleNamespace(max_parents=4, allowed=~np.eye(variables, dtype=bool))
+    knowledge = Knowledge.none(variables)
     trials = [(child, (), range(others)) for child in range(variables)]
     run = partial(edge_gains, trials, sizes, knowledge, partial(measure_block, Block(0, codes), sizes), rows)
     run()  # compiles
