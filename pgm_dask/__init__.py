@@ -9,6 +9,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pgm_dask.asking.distribution import Distribution
+    from pgm_dask.asking.mixture import Mixture
+    from pgm_dask.columns.ranges import between
+    from pgm_dask.columns.variables import Variable
     from pgm_dask.core.errors import (
         ApproximationWarning,
         ClusterError,
@@ -20,20 +24,17 @@ if TYPE_CHECKING:
         QueryError,
         SettingsError,
     )
-    from pgm_dask.core.ranges import between
-    from pgm_dask.core.variables import Variable
-    from pgm_dask.learn.jpt import learn_clusters, learn_jpt
-    from pgm_dask.learn.network.bayesian import learn_bn
-    from pgm_dask.learn.network.confidence import edge_confidence
-    from pgm_dask.learn.network.dependency import learn_dn
-    from pgm_dask.learn.network.information import mutual_information
-    from pgm_dask.models.bayesian_network import BayesianNetwork
-    from pgm_dask.models.dependency_network import DependencyNetwork
-    from pgm_dask.models.joint_probability_tree import JointProbabilityTree
-    from pgm_dask.models.loading import load
-    from pgm_dask.models.mixture import Mixture
+    from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
+    from pgm_dask.jpt.learn_clusters import learn_clusters
+    from pgm_dask.jpt.learn_jpt import learn_jpt
+    from pgm_dask.loading import load
+    from pgm_dask.network.bayesian_network import BayesianNetwork
+    from pgm_dask.network.dependency_network import DependencyNetwork
+    from pgm_dask.network.edge_confidence import edge_confidence
+    from pgm_dask.network.learn_bn import learn_bn
+    from pgm_dask.network.learn_dn import learn_dn
+    from pgm_dask.network.mutual_information import mutual_information
     from pgm_dask.report import write_report
-    from pgm_dask.stats.distribution import Distribution
 
 __version__ = "0.1.0"
 
@@ -66,21 +67,21 @@ __all__ = [
 
 # Names load on first use, so that `--help` needs no pandas and a question needs no Dask.
 _HOMES = {
+    "BayesianNetwork": "network.bayesian_network",
+    "DependencyNetwork": "network.dependency_network",
+    "Distribution": "asking.distribution",
+    "JointProbabilityTree": "jpt.joint_probability_tree",
+    "Mixture": "asking.mixture",
+    "Variable": "columns.variables",
+    "between": "columns.ranges",
+    "edge_confidence": "network.edge_confidence",
+    "learn_bn": "network.learn_bn",
+    "learn_clusters": "jpt.learn_clusters",
+    "learn_dn": "network.learn_dn",
+    "learn_jpt": "jpt.learn_jpt",
+    "load": "loading",
+    "mutual_information": "network.mutual_information",
     "write_report": "report",
-    "learn_jpt": "learn.jpt",
-    "learn_clusters": "learn.jpt",
-    "JointProbabilityTree": "models.joint_probability_tree",
-    "Distribution": "stats.distribution",
-    "between": "core.ranges",
-    "mutual_information": "learn.network.information",
-    "edge_confidence": "learn.network.confidence",
-    "learn_dn": "learn.network.dependency",
-    "learn_bn": "learn.network.bayesian",
-    "load": "models.loading",
-    "Mixture": "models.mixture",
-    "DependencyNetwork": "models.dependency_network",
-    "BayesianNetwork": "models.bayesian_network",
-    "Variable": "core.variables",
 }
 
 

@@ -1,9 +1,4 @@
-"""The `pgm-dask` command. Each command imports what it needs when it runs, so that `--help` needs no pandas.
-
-Commands:   learning, asking (query, show, report, export), datasets (Parquet to Parquet), pipelines
-In:         options, files, conditions (the grammar of --given)
-Out:        terminal, posteriors, summaries
-"""
+"""The `pgm-dask` command. Each command imports what it needs when it runs, so that `--help` needs no pandas."""
 
 import io
 import signal
@@ -15,7 +10,7 @@ from typing import Annotated
 import typer
 
 import pgm_dask
-from pgm_dask.cli import asking, datasets, learning, pipelines
+from pgm_dask.cli import learn_command, model_commands, pipeline_commands, table_commands
 from pgm_dask.cli.terminal import tell
 from pgm_dask.core.errors import PgmError
 
@@ -29,9 +24,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (
-    *(learning.learn, asking.query, asking.show, asking.report, asking.export),
-    *(datasets.score, datasets.predict, datasets.impute, datasets.assign, datasets.sample),
-    *(pipelines.run, pipelines.rollback),
+    *(learn_command.learn, model_commands.query, model_commands.show, model_commands.report, model_commands.export),
+    *(
+        table_commands.score,
+        table_commands.predict,
+        table_commands.impute,
+        table_commands.assign,
+        table_commands.sample,
+    ),
+    *(pipeline_commands.run, pipeline_commands.rollback),
 ):
     app.command()(command)
 

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from pgm_dask.asking.distribution import Distribution
 from pgm_dask.cli.terminal import say, short, table
-from pgm_dask.core.variables import Labelled, Variable
-from pgm_dask.core.words import words_for
-from pgm_dask.display.words import counted
-from pgm_dask.stats.distribution import Distribution
+from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.core.words import counted, words_for
 
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _SHOWN, _BAR = 40, 30  # values; characters for probability 1

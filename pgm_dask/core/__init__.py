@@ -1,1 +1,1 @@
-"""Errors, variables, events and the model file: the vocabulary of every other layer."""
+"""What every folder may use: errors, checks on options, seeds, words, storage, the model file and the compiler."""

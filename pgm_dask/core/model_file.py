@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from pgm_dask.core.errors import ModelFileError
-from pgm_dask.core.files import Location, read_bytes, without_credentials, write_atomically
+from pgm_dask.core.storage import Location, read_bytes, without_credentials, write_atomically
 
 FORMAT = "pgm-dask"
 VERSION = 1

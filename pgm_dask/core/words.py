@@ -1,9 +1,9 @@
 """Users' text and values, as they are shown on a terminal or in a log and typed on a command line."""
 
+import math
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
-
-from pgm_dask.core.ranges import text
 
 _JOINERS = "\u200c\u200d"  # part of the spelling in Persian, in Indic scripts and in emoji
 
@@ -26,3 +26,47 @@ def _word(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return text(value) if isinstance(value, float) and float(text(value)) == value else str(value)
+
+
+def label(value: Any, most: int | None = None) -> str:
+    """A value with nothing invisible in it. Past `most` characters it loses its middle, as names often differ late."""
+    shown = printable(text(value))
+    shown = shown if shown.strip() else f'"{shown}"'
+    if most is None or len(shown) <= most:
+        return shown
+    tail = most // 3
+    return f"{shown[: most - tail - 1]}…{shown[-tail:]}"
+
+
+def figure(value: Any) -> str:
+    """A number to about three digits, or a time to the second."""
+    import pandas as pd  # which `--help` does without
+
+    if pd.isna(value):
+        return ""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, float) and math.isfinite(value):
+        return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{value:,}" if type(value) is int else label(value).partition(".")[0]
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 < share < 1 - 1e-9 else f"{share:.1%}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def text(value: Any) -> str:
+    """A value, range or set for people to read."""
+    if isinstance(value, frozenset):
+        return "{" + ", ".join(map(text, sorted(value, key=_numbers_first))) + "}"
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _numbers_first(value: Any) -> tuple[bool, Any]:
+    return (False, value) if isinstance(value, int | float) else (True, text(value))

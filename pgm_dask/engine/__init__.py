@@ -1,6 +1,1 @@
-"""Reading, coded blocks, rounds of tasks and batch jobs. The only Dask.
-
-Rows come in:    reading/ and frames, then survey (with compact), coding (with packing), table
-Tasks run:       tasks, runner (threads), cluster (with health), connecting, progress
-Rows go out:     batch, holdout, writing (with drafts)
-"""
+"""Rounds of tasks, on Dask's threads or on a cluster whose health is watched."""

@@ -2,16 +2,33 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pgm_dask.core import settings
 from pgm_dask.core.errors import ClusterError, SettingsError
-from pgm_dask.core.files import without_credentials
+from pgm_dask.core.storage import without_credentials
+from pgm_dask.engine.runner import Runner
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
+
+
+@contextmanager
+def open_runner(client: "Client | None", progress: bool | None) -> Iterator[Runner]:
+    """On the given client; else on the current one; else on threads."""
+    if client is None and "distributed" not in sys.modules:  # then there is no current one, and no need for the import
+        runner = Runner(progress)
+    else:
+        from pgm_dask.engine.cluster import runner_on
+
+        runner = runner_on(client, progress)
+    try:
+        yield runner
+    finally:
+        runner.close()
 
 
 @contextmanager

@@ -118,7 +118,7 @@ def _release_finder() -> Callable[[], str | Exception]:
         try:
             found = getattr(import_module("pgm_dask"), "__version__", "of an unknown version")
             if found == __version__:  # finds a missing library, and has all workers import at once instead of in turn
-                import_module("pgm_dask.engine.coding")
+                import_module("pgm_dask.learning.coding")
         except ImportError as error:
             return error
         return found

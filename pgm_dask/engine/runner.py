@@ -6,9 +6,7 @@ worker held.
 
 import functools
 import operator
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -21,7 +19,7 @@ from pgm_dask.engine.progress import progress_bar
 from pgm_dask.engine.tasks import Task, call, constant, graph_of
 
 if TYPE_CHECKING:
-    from distributed import Client
+    pass
 
 MOST_TASK_BYTES = 2**30
 _FAN_IN = 8
@@ -81,21 +79,6 @@ class Runner:
 
     def close(self) -> None:
         """Frees what the job holds."""
-
-
-@contextmanager
-def open_runner(client: "Client | None", progress: bool | None) -> Iterator[Runner]:
-    """On the given client; else on the current one; else on threads."""
-    if client is None and "distributed" not in sys.modules:  # then there is no current one, and no need for the import
-        runner = Runner(progress)
-    else:
-        from pgm_dask.engine.cluster import runner_on
-
-        runner = runner_on(client, progress)
-    try:
-        yield runner
-    finally:
-        runner.close()
 
 
 def add_up(parts: list[Any]) -> Any:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pgm_dask.core.axis import family
-from pgm_dask.core.events import whole
-from pgm_dask.core.variables import Labelled, Variable
-from pgm_dask.models.mixture import Mixture
-from pgm_dask.models.model import Model
-from pgm_dask.models.networks import NetworkModel
-from pgm_dask.stats.distribution import Distribution
+from pgm_dask.asking.distribution import Distribution
+from pgm_dask.asking.mixture import Mixture
+from pgm_dask.asking.model import Model
+from pgm_dask.columns.axis import family
+from pgm_dask.columns.events import whole
+from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.network.network_model import NetworkModel
 
 _LEAST_DRIFT = 0.03  # in probability, beyond sampling noise
 _KOLMOGOROV = 1.36  # the 95% point of that distribution

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgm_dask.asking import row_answers
+from pgm_dask.asking.answered_tables import measure_of
+from pgm_dask.asking.predictor import Predictor
+from pgm_dask.asking.row_jobs import Batch, RowJob
+from pgm_dask.columns.axis import family
+from pgm_dask.columns.variables import PSEUDO_COUNT, Gridded, Variable
 from pgm_dask.core.arrays import Floats
-from pgm_dask.core.axis import family
-from pgm_dask.core.variables import PSEUDO_COUNT, Gridded, Variable
-from pgm_dask.models import answers
-from pgm_dask.models.jobs import Batch, Job
-from pgm_dask.models.predictor import Predictor
-from pgm_dask.pipeline.answering import measure_of
 from pgm_dask.pipeline.store import Run
 
 _MARGIN = 0.05  # nats a row
@@ -21,7 +21,7 @@ _IMPOSSIBLE_COST = 50.0  # nats, for a row that only one of the two models rules
 
 
 def fit(model: Predictor, rows: pd.DataFrame) -> dict[str, Any]:
-    scores = _scores(model, rows, answers.log_likelihood)
+    scores = _scores(model, rows, row_answers.log_likelihood)
     return {
         "measure": measure_of(model),
         "rows": len(scores),
@@ -89,7 +89,7 @@ def _paying_for_unseen(model: Predictor, batch: Batch) -> pd.Series:
 
     Here it is worth only the pseudo-count of a label without rows.
     """
-    scores = answers.log_likelihood(model, batch)
+    scores = row_answers.log_likelihood(model, batch)
     for index, found in batch.located.items():
         scores -= found.unseen * math.log1p(model._schema[index].counts.min() / PSEUDO_COUNT)
     return scores
@@ -97,7 +97,7 @@ def _paying_for_unseen(model: Predictor, batch: Batch) -> pd.Series:
 
 def _scores(model: Predictor, rows: pd.DataFrame, score: Callable[[Predictor, Batch], pd.Series]) -> Floats:
     """Without warnings: held-out rows are expected to have a few unseen labels."""
-    return Job(model, score).run(rows)[0].to_numpy() if len(rows) else np.empty(0)
+    return RowJob(model, score).run(rows)[0].to_numpy() if len(rows) else np.empty(0)
 
 
 def _mean(scores: Floats) -> float | None:

@@ -6,12 +6,12 @@ from typing import Any
 import fsspec
 
 import pgm_dask
-from pgm_dask.core.files import without_credentials
-from pgm_dask.engine.reading import open_source
-from pgm_dask.engine.reading.listing import explained
-from pgm_dask.pipeline.answering import scores
-from pgm_dask.pipeline.file import Pipeline, Table
+from pgm_dask.asking.answered_tables import scores
+from pgm_dask.core.storage import without_credentials
+from pgm_dask.pipeline.pipeline_file import Pipeline, Table
 from pgm_dask.pipeline.store import Run, Store, fingerprint
+from pgm_dask.tables.listing import explained
+from pgm_dask.tables.opening import open_source
 
 
 def write_scores(pipeline: Pipeline, store: Store, run: Run, client: Callable[[], Any]) -> str | None:

@@ -10,18 +10,18 @@ from importlib.metadata import version
 from typing import Any
 
 import pgm_dask
+from pgm_dask.catalogue import learner
 from pgm_dask.core import settings
 from pgm_dask.core.errors import PgmError
-from pgm_dask.display.words import counted
-from pgm_dask.engine.connecting import connected
-from pgm_dask.engine.reading import Source, open_source
-from pgm_dask.engine.runner import open_runner
-from pgm_dask.learn.catalogue import learner
+from pgm_dask.core.words import counted
+from pgm_dask.engine.connecting import connected, open_runner
 from pgm_dask.pipeline import evaluation, outputs
 from pgm_dask.pipeline.changes import changes
-from pgm_dask.pipeline.file import Pipeline
-from pgm_dask.pipeline.splitting import hold_out
+from pgm_dask.pipeline.held_out_rows import hold_out
+from pgm_dask.pipeline.pipeline_file import Pipeline
 from pgm_dask.pipeline.store import Log, Run, Store, digest, fingerprint, open_store
+from pgm_dask.tables.opening import open_source
+from pgm_dask.tables.source import Source
 
 _LIBRARIES = ("dask", "numba", "numpy", "pandas", "pyarrow")
 

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from pgm_dask.core.errors import ModelFileError, SettingsError
-from pgm_dask.core.files import write_atomically
+from pgm_dask.core.storage import write_atomically
 
 RECORD_VERSION = 1
 

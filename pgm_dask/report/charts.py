@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from pgm_dask.columns import summaries
+from pgm_dask.columns.events import LineEvent, whole
+from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.events import LineEvent, whole
-from pgm_dask.core.variables import Labelled, Variable
-from pgm_dask.display.bars import Bins, label_names, label_shares, shown_labels
-from pgm_dask.display.words import counted, figure, label, percent
-from pgm_dask.stats import summaries
+from pgm_dask.core.words import counted, figure, label, percent
+from pgm_dask.drawing.bars import Bins, label_names, label_shares, shown_labels
 
 SCALE = 10_000  # shares travel as whole numbers, which keeps the file small
 _MOST_BINS = 40

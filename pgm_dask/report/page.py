@@ -8,17 +8,17 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from pgm_dask import __version__
+from pgm_dask.asking.mixture import Mixture
+from pgm_dask.asking.model import Model
 from pgm_dask.core.errors import DataError, SettingsError
-from pgm_dask.core.files import Location, without_credentials, write_atomically
-from pgm_dask.display.markup import templates
-from pgm_dask.display.words import label
-from pgm_dask.models.joint_probability_tree import JointProbabilityTree
-from pgm_dask.models.mixture import Mixture
-from pgm_dask.models.model import Model
-from pgm_dask.models.networks import NetworkModel
+from pgm_dask.core.storage import Location, without_credentials, write_atomically
+from pgm_dask.core.words import label
+from pgm_dask.drawing.markup import templates
+from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
+from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.report.charts import Chart
-from pgm_dask.report.network import network_part
-from pgm_dask.report.tree import tree_part
+from pgm_dask.report.network_part import network_part
+from pgm_dask.report.tree_part import tree_part
 
 _TEMPLATES = templates(__package__)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

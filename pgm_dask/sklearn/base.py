@@ -11,8 +11,8 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.core.arrays import Floats
-from pgm_dask.models.joint import JointModel
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from pgm_dask.core.variables import Kind
-from pgm_dask.learn.network.bayesian import learn_bn
-from pgm_dask.models.joint import JointModel
+from pgm_dask.asking.joint_model import JointModel
+from pgm_dask.columns.variables import Kind
+from pgm_dask.network.learn_bn import learn_bn
 from pgm_dask.sklearn.base import Classifier
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import DensityMixin, RegressorMixin
 
+from pgm_dask.asking.joint_model import JointModel
+from pgm_dask.columns.variables import Kind
 from pgm_dask.core.arrays import Floats
-from pgm_dask.core.variables import Kind
-from pgm_dask.learn.jpt import learn_jpt
-from pgm_dask.models.joint import JointModel
+from pgm_dask.jpt.learn_jpt import learn_jpt
 from pgm_dask.sklearn.base import Classifier, Estimator, checked_target
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pgm_dask as pgm
-from pgm_dask.engine.reading import layout
+from pgm_dask.tables import tiling
 from tests.terminal import command, refusal
 
 
@@ -59,7 +59,7 @@ def test_an_input_column_is_never_overwritten():
 
 
 def test_unseen_labels_draw_one_warning_that_counts_them(visits, monkeypatch):
-    monkeypatch.setattr(layout, "TILE_BYTES", 20_000)
+    monkeypatch.setattr(tiling, "TILE_BYTES", 20_000)
     visits.assign(ward=visits["ward"].where(visits.index % 100 > 0, "south")).to_parquet("visits.parquet")
     warned = command("score bn.pgm visits.parquet -o out --surprise").err
     assert len(list(Path("out").glob("*.parquet"))) > 1

@@ -7,7 +7,7 @@ import pytest
 from distributed import get_task_stream
 
 import pgm_dask as pgm
-from pgm_dask.learn.catalogue import KINDS, learner, options_of
+from pgm_dask.catalogue import KINDS, learner, options_of
 from tests.terminal import command, refusal
 
 

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from pgm_dask.pipeline.file import read_pipeline
+from pgm_dask.pipeline.pipeline_file import read_pipeline
 from pgm_dask.pipeline.running import run_pipeline
 from tests.pipeline.project import Project
 from tests.terminal import command

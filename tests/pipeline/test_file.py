@@ -1,6 +1,6 @@
 import pytest
 
-from pgm_dask.pipeline.file import read_pipeline
+from pgm_dask.pipeline.pipeline_file import read_pipeline
 from tests.terminal import refusal
 
 SMALLEST = 'input.path = "data"\nmodel.kind = "bn"\npublish.path = "models"\n'

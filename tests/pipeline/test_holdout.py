@@ -6,9 +6,10 @@ import pyarrow as pa
 import pytest
 
 import pgm_dask as pgm
-from pgm_dask.engine.holdout import Holdout, Without, draw, take
-from pgm_dask.engine.reading import layout, open_source
 from pgm_dask.engine.runner import Runner
+from pgm_dask.tables import tiling
+from pgm_dask.tables.holdout import Holdout, Without, draw, take
+from pgm_dask.tables.opening import open_source
 from tests.pipeline.project import weather
 
 
@@ -19,7 +20,7 @@ def divided(data, columns, share=0.1, is_key=False, filters=()):
 
 
 def test_the_learner_gets_exactly_the_other_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "TILE_BYTES", 20_000)
+    monkeypatch.setattr(tiling, "TILE_BYTES", 20_000)
     table = weather(3000, seed=0)
     table.to_parquet(tmp_path / "data.parquet", row_group_size=700)
     training, held_out = divided(tmp_path / "data.parquet", list(table), filters=[("lane", "<", 3)])
@@ -41,7 +42,7 @@ def test_a_row_keeps_its_side_when_the_table_slides_and_is_shuffled():
 
 @pytest.mark.parametrize("tile_bytes", [20_000, 10**8])
 def test_copies_of_a_row_go_to_both_sides(monkeypatch, tile_bytes):
-    monkeypatch.setattr(layout, "TILE_BYTES", tile_bytes)
+    monkeypatch.setattr(tiling, "TILE_BYTES", tile_bytes)
     table = weather(20_000, seed=0)[["sky", "wet"]]
     shares = divided(table, list(table))[1].astype(str).value_counts() / table.astype(str).value_counts()
     np.testing.assert_allclose(shares, 0.1, atol=0.04)

@@ -7,7 +7,7 @@ import pytest
 from distributed import get_task_stream
 
 import pgm_dask as pgm
-from pgm_dask.pipeline import evaluation, splitting
+from pgm_dask.pipeline import evaluation, held_out_rows
 from tests.pipeline.project import weather
 from tests.terminal import refusal
 
@@ -189,7 +189,7 @@ def test_a_comparison_that_cannot_be_fair_is_skipped_with_a_warning(published, c
 
 
 def test_a_large_table_gives_up_a_bounded_number_of_rows(project, monkeypatch):
-    monkeypatch.setattr(splitting, "_MOST_ROWS", 50)
+    monkeypatch.setattr(held_out_rows, "_MOST_ROWS", 50)
     project.run()
     assert 30 < project.records[0]["held_out"]["rows"] < 70
 

@@ -1,0 +1,103 @@
+"""A copy of a dataset with a model's answers added."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from pgm_dask.asking import row_answers
+from pgm_dask.asking.inference import Method
+from pgm_dask.asking.joint_model import JointModel
+from pgm_dask.asking.predictor import Predictor
+from pgm_dask.asking.remarks import Remarks
+from pgm_dask.asking.row_jobs import RowJob
+from pgm_dask.columns.variables import Labelled
+from pgm_dask.core.errors import DataError
+from pgm_dask.core.words import words_for
+from pgm_dask.tables.source import Source
+from pgm_dask.tables.writing import write_converted
+
+
+@dataclass(frozen=True)
+class Step:
+    job: RowJob
+    name: str | None  # of its column, or the start of its columns' names; None if it replaces the rows
+
+
+@dataclass(frozen=True)
+class Answers:
+    steps: list[Step]
+
+    def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Remarks]:
+        frames, remarks = [rows], Remarks()
+        for step in self.steps:
+            result, own = step.job.run(rows)
+            remarks = _either(remarks, own)
+            if step.name is None:
+                frames[0] = result
+            elif isinstance(result, pd.Series):
+                frames.append(result.to_frame(step.name))
+            else:
+                frames.append(result.set_axis([step.name + word for word in words_for(list(result))], axis=1))
+        joined = pd.concat(frames, axis=1)
+        for name in joined.columns[joined.columns.duplicated()]:
+            raise DataError(f"The data already has a column {name!r}. Give the new columns a prefix, as --prefix new_.")
+        return joined, remarks
+
+    def write(
+        self, source: Source, output: str, client: Any, storage_options: dict[str, Any] | None, progress: bool | None
+    ) -> int:
+        """Returns the number of rows, and warns once for all of them."""
+        rows, remarks = write_converted(
+            source.frame(),
+            self,
+            output,
+            client=client,
+            storage_options=storage_options,
+            source=source,
+            progress=progress,
+        )
+        sum(remarks, Remarks()).warn()
+        return rows
+
+
+def _either(first: Remarks, second: Remarks) -> Remarks:
+    """Steps read the same values, so their counts do not add up."""
+    most = {name: own | vars(second)[name] for name, own in vars(first).items() if isinstance(own, Counter)}
+    return replace(first + second, **most)
+
+
+def measure_of(model: Predictor) -> str:
+    return "log_likelihood" if isinstance(model, JointModel) else "pseudo_log_likelihood"
+
+
+def scores(model: Predictor, surprise: bool, prefix: str, method: Method = "auto", seed: int = 0) -> Answers:
+    steps = [Step(RowJob(model, row_answers.log_likelihood, None, method, seed), prefix + measure_of(model))]
+    return Answers(
+        steps + [Step(RowJob(model, row_answers.surprise, None, method, seed), f"{prefix}surprise_")] * surprise
+    )
+
+
+def predictions(
+    model: Predictor,
+    targets: Iterable[str],
+    statistic: row_answers.Statistic | None,
+    probabilities: bool,
+    prefix: str,
+    method: Method,
+    seed: int,
+) -> Answers:
+    variables = [model._schema[model._schema.index(target)] for target in dict.fromkeys(targets)]
+    listable = [variable for variable in variables if isinstance(variable, Labelled)] or variables  # else refused later
+    predict = partial(row_answers.predict, statistic=statistic)
+    steps = [Step(RowJob(model, predict, v.name, method, seed), f"{prefix}predicted_{v.name}") for v in variables]
+    for name in (variable.name for variable in listable if probabilities):
+        steps.append(Step(RowJob(model, row_answers.predict_proba, name, method, seed), f"{prefix}probability_{name}="))
+    return Answers(steps)
+
+
+def imputations(model: JointModel, method: Method, seed: int) -> Answers:
+    return Answers([Step(RowJob(model, row_answers.impute, None, method, seed), None)])

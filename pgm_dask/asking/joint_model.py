@@ -1,0 +1,133 @@
+"""The questions that networks, trees and mixtures all answer."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pgm_dask.asking import row_answers
+from pgm_dask.asking.assignments import Assignment, assignments
+from pgm_dask.asking.distribution import Distribution
+from pgm_dask.asking.inference import Effort, Inference, Method
+from pgm_dask.asking.predictor import Predictor
+from pgm_dask.asking.question import Conditions, Question, by_index, effort_for, warn_if_sampled
+from pgm_dask.asking.row_jobs import RowJob
+from pgm_dask.columns.conditions import event_of
+from pgm_dask.columns.events import Event, both, whole
+from pgm_dask.core import settings
+
+_UNSEEN_SHARE = 1e-4  # about the largest probability that sampling can miss altogether
+
+
+class JointModel(Predictor):
+    """A joint distribution. Conditions map names to a value, a set of values or `pgm.between(low, high)`.
+
+    `method` is "auto", "exact" or "sample". An answer is exact unless an ApproximationWarning says otherwise.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def _inference(self) -> Inference: ...
+
+    def probability(
+        self, event: Conditions, given: Conditions | None = None, *, method: Method = "auto", seed: int = 0
+    ) -> float:
+        """P(event | given). It is a mass, never a density.
+
+        >>> pgm.learn_bn(penguins).probability({"island": "Biscoe"}, given={"species": "Gentoo"}) > 0.95
+        True
+        """
+        question, joint, alone = Question(self._schema, given), effort_for(method, seed), effort_for(method, seed)
+        narrowed = dict(question.evidence)
+        for index, condition in by_index(self._schema, "event", event).items():
+            asked = event_of(self._schema[index], condition)
+            narrowed[index] = (both(asked, question.events[index]) if index in question.events else asked).weights
+        evidence = self._log_evidence(question, alone)
+        if not all(weights.any() for weights in narrowed.values()):
+            return 0.0
+        probability = min(math.exp(self._inference.log_mass(narrowed, joint) - evidence), 1.0)
+        if errors := [effort.standard_error for effort in (joint, alone) if effort.standard_error is not None]:
+            error = probability * math.hypot(*errors) if probability else _UNSEEN_SHARE
+            warn_if_sampled(error, "The probability comes from sampling")
+        return probability
+
+    def posterior(
+        self, variable: str, given: Conditions | None = None, *, method: Method = "auto", seed: int = 0
+    ) -> Distribution:
+        """The distribution of one variable, given the evidence.
+
+        >>> pgm.learn_bn(penguins).posterior("species", given={"bill_length_mm": 35.5}).mode()
+        'Adelie'
+        """
+        index, question, effort = self._schema.index(variable), Question(self._schema, given), effort_for(method, seed)
+        cells = self._inference.posterior(index, question.evidence, effort)
+        if not cells.any():
+            raise question.impossible(effort)
+        warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
+        return Distribution(question.event(index), cells)
+
+    def most_probable(
+        self, given: Conditions | None = None, k: int = 1, *, method: Method = "auto", seed: int = 0
+    ) -> list[tuple[Assignment, float]]:
+        """The `k` likeliest values of all variables together, best first, with log P(values | given).
+
+        Assignments differ in a discrete variable. Each has its continuous variables at their modes, where they add
+        a log-density.
+
+        >>> [(best, _)] = pgm.learn_bn(penguins).most_probable(given={"species": "Gentoo"})
+        >>> best["island"]
+        'Biscoe'
+        """
+        question, effort, k = Question(self._schema, given), effort_for(method, seed), settings.whole_number("k", k, 1)
+        events = [question.events.get(index, event) for index, event in enumerate(self._whole_events)]
+        evidence = self._log_evidence(question, effort)
+        best = self._inference.best(question.evidence, [event.peaks for event in events], k, effort)
+        if not best:
+            raise question.impossible(effort)
+        searched = "The search is approximate and may miss a likelier assignment. Its log-probabilities are the model's"
+        warn_if_sampled(effort.standard_error, searched)
+        return [(values, score - evidence) for values, score in assignments(self._schema, events, best, k)]
+
+    def log_likelihood(self, rows: Any, *, method: Method = "auto", seed: int = 0) -> Any:
+        """Each row's log-probability in nats, summed over its nulls: a pandas Series, or a lazy one for Dask rows.
+
+        >>> bool((pgm.learn_bn(penguins).log_likelihood(penguins) < 0).all())
+        True
+        """
+        return RowJob(self, row_answers.log_likelihood, None, method, seed).over(rows)
+
+    def impute(self, rows: Any, *, method: Method = "auto", seed: int = 0) -> Any:
+        """The rows with each null filled, given the rest of its row, by the likeliest label or the mean.
+
+        >>> int(pgm.learn_bn(penguins).impute(penguins).isna().sum().sum())
+        0
+        """
+        return RowJob(self, row_answers.impute, None, method, seed).over(rows)
+
+    def surprise(self, rows: Any, *, method: Method = "auto", seed: int = 0) -> Any:
+        """Which values make a row unlikely: a column for each variable, NaN where it is null.
+
+        An entry is -log P(a value at most this likely | the rest of the row), so it compares across columns and units:
+        0 for the likeliest value, and 6.9 for one in a thousand.
+
+        >>> odd = penguins.head(1).assign(body_mass_g=20_000)
+        >>> pgm.learn_bn(penguins).surprise(odd).idxmax(axis=1).item()
+        'body_mass_g'
+        """
+        return RowJob(self, row_answers.surprise, None, method, seed).over(rows)
+
+    @cached_property
+    def _whole_events(self) -> list[Event]:
+        """Kept, since each works out its cells' modes once."""
+        return [whole(variable) for variable in self._schema]
+
+    def _is_possible(self, question: Question, effort: Effort) -> bool:
+        return self._inference.log_mass(question.evidence, effort) > -np.inf
+
+    def _log_evidence(self, question: Question, effort: Effort) -> float:
+        mass = self._inference.log_mass(question.evidence, effort) if question.evidence else 0.0
+        if mass == -np.inf:
+            raise question.impossible(effort)
+        return mass

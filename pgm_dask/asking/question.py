@@ -1,0 +1,75 @@
+"""What a user gives with one question, checked and turned into weights on cells."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from pgm_dask.asking.inference import Effort, Evidence, Method
+from pgm_dask.columns.conditions import event_of, is_null
+from pgm_dask.columns.events import Event, whole
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.variables import Labelled
+from pgm_dask.core import settings
+from pgm_dask.core.errors import ApproximationWarning, ImpossibleEvidence, QueryError, suggestion
+
+Conditions = Mapping[str, Any]
+
+_NAMED = 6  # conditions in an error message
+
+
+class Question:
+    def __init__(self, schema: Schema, given: Conditions | None) -> None:
+        self._schema = schema
+        self._given = by_index(schema, "given", {} if given is None else given)
+        self.events: dict[int, Event] = {}
+        for index, condition in self._given.items():
+            if schema[index].null_is_state or not is_null(condition):  # as in a row, a null is not observed
+                self.events[index] = event_of(schema[index], condition).as_evidence()
+                self._require_some_value(self.events[index], condition)
+        self.evidence: Evidence = {index: event.weights for index, event in self.events.items()}
+
+    def event(self, index: int) -> Event:
+        """The values that the evidence leaves open."""
+        return self.events.get(index) or whole(self._schema[index])
+
+    def impossible(self, effort: Effort) -> QueryError:
+        named = [f"{self._schema[index].name}={self._given[index]!r}" for index in self.events]
+        evidence = ", ".join(named[:_NAMED] + ["..."] * (len(named) > _NAMED))
+        if effort.standard_error is not None:
+            return ImpossibleEvidence(
+                f"No sample met the evidence ({evidence}): it is impossible or very rare. Give less of it, "
+                "or use method='exact'."
+            )
+        return ImpossibleEvidence(
+            f"The evidence ({evidence}) has probability zero in this model. Give less of it, or learn with smooth=True."
+        )
+
+    def _require_some_value(self, event: Event, condition: Any) -> None:
+        if not np.count_nonzero(event.weights):
+            variable = event.variable
+            near = isinstance(variable, Labelled) and pd.api.types.is_number(condition)
+            hint = suggestion(condition, variable.values) if isinstance(variable, Labelled) and near else "Widen it."
+            raise ImpossibleEvidence(f"No value of {variable.name!r} meets the evidence {condition!r}. {hint}")
+
+
+def by_index(schema: Schema, option: str, conditions: Conditions) -> dict[int, Any]:
+    """In the order of the variables, so that the order of writing changes no answer."""
+    if not isinstance(conditions, dict | Mapping | pd.Series):
+        raise QueryError(f"{option} must be a dict from variable names to values, not {conditions!r}.")
+    indexed = {schema.index(name): condition for name, condition in conditions.items()}
+    return {index: indexed[index] for index in sorted(indexed)}
+
+
+def effort_for(method: Method, seed: int) -> Effort:
+    settings.one_of("method", method, get_args(Method))
+    return Effort(method, settings.whole_number("seed", seed, 0))
+
+
+def warn_if_sampled(error: float | None, subject: str, unit: str = "") -> None:
+    """Python shows a repeated warning once per line, so this one points at the line that asked."""
+    if error is not None:
+        message = f"{subject}, with a standard error of {error:.2g}{unit}."
+        warnings.warn(message, ApproximationWarning, stacklevel=3)

@@ -1,0 +1,129 @@
+"""Runs one piece of work over rows: on threads for pandas, lazily for Dask, and in slabs of bounded size for both."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pgm_dask.asking.inference import Effort, Method
+from pgm_dask.asking.model import Model
+from pgm_dask.asking.question import effort_for
+from pgm_dask.asking.remarks import Remarks
+from pgm_dask.core.arrays import Ints
+from pgm_dask.core.errors import DataError
+from pgm_dask.tables.frames import columns_of, to_arrow
+
+if TYPE_CHECKING:
+    from pgm_dask.columns.locating import Located
+
+_SLAB_ROWS, _SLAB_VALUES = 2**16, 2**23  # the most rows, and rows x variables, that are coded at a time
+_RUN_ENTRIES = 2**22  # rows x cells, in one array of probabilities
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A slab of rows, as a piece of work gets it."""
+
+    frame: pd.DataFrame
+    cells: Ints  # (variables, rows)
+    located: dict[int, "Located"]  # for the variables that the frame has
+    target: int  # -1 if the job has none
+    effort: Effort
+    remarks: Remarks
+
+    def runs(self, width: int) -> Iterator[slice]:
+        """At least one run of rows, each short enough for `width` numbers a row."""
+        return _slices(self.cells.shape[1], _RUN_ENTRIES // max(width, 1))
+
+
+@dataclass(frozen=True)
+class RowJob:
+    """`work` gives a Series or frame with a row for each of a batch's. It never sees the target's own column."""
+
+    model: Model
+    work: Callable[[Any, Batch], Any]
+    target: str | None = None
+    method: Method = "auto"
+    seed: int = 0
+
+    def over(self, rows: Any) -> Any:
+        """The answers, with the index of `rows`; warns of anything remarkable."""
+        if isinstance(rows, pd.DataFrame):
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                result, remarks = self.run(rows, pool.map)
+            remarks.warn()
+            return result
+        from pgm_dask.tables import lazy_answers
+
+        if (empty := lazy_answers.empty_like(rows)) is None:
+            raise DataError(f"rows must be a pandas or Dask dataframe, not {type(rows).__name__}. Convert it to one.")
+        meta, remarks = self.run(lazy_answers.with_objects(empty, self.model._schema))
+        Remarks(remarks.absent).warn()
+        name = getattr(self.work, "func", self.work).__name__.strip("_")
+        return lazy_answers.map_rows(name, self._run_partition, rows, meta)
+
+    def run(self, frame: pd.DataFrame, each: Callable[..., Iterable[Any]] = map) -> tuple[Any, Remarks]:
+        """The answers for a pandas frame, and what there is to warn about."""
+        schema = self.model._schema
+        needed = schema.indices.keys() - {self.target}
+        columns = {name: values.array for name, values in columns_of(frame).items() if name in needed}
+        if needed and not columns:
+            raise DataError(f"The rows have none of the model's columns, such as {min(needed)!r}. Check their names.")
+        table = to_arrow(pd.DataFrame(columns, copy=False))
+        slabs = _slices(len(frame), min(_SLAB_ROWS, _SLAB_VALUES // len(schema)))
+        results, remarks = zip(*each(partial(self._run_slab, frame, table), slabs), strict=True)
+        return _joined(results).set_axis(frame.index), sum(remarks, Remarks(absent=needed - columns.keys()))
+
+    def _run_partition(self, partition: pd.DataFrame) -> Any:
+        from pgm_dask.tables import lazy_answers
+
+        result, remarks = self.run(lazy_answers.with_objects(partition, self.model._schema))
+        dataclasses.replace(remarks, absent=set()).warn(lazy_answers.warn_from_task)
+        return result
+
+    def _run_slab(self, frame: pd.DataFrame, table: pa.Table, slab: slice) -> tuple[Any, Remarks]:
+        batch = self._batch(frame.iloc[slab], table[slab])
+        result = self.work(self.model, batch)
+        return result, dataclasses.replace(batch.remarks, standard_error=batch.effort.standard_error)
+
+    def _batch(self, frame: pd.DataFrame, table: pa.Table) -> Batch:
+        from pgm_dask.columns.locating import locate  # needs numba, which loading a model does not
+
+        schema, remarks = self.model._schema, Remarks()
+        located = {
+            schema.indices[name]: locate(schema[schema.indices[name]], table[name]) for name in table.column_names
+        }
+        cells = np.empty((len(schema), len(frame)), np.int32)
+        for index, variable in enumerate(schema):
+            cells[index] = located[index].cells if index in located else variable.size
+        for index, found in located.items():
+            remarks.unseen[schema[index].name] = int(np.count_nonzero(found.unseen))
+            remarks.rounded[schema[index].name] = found.rounded
+            remarks.infinite[schema[index].name] = found.infinite
+        target = -1 if self.target is None else schema.index(self.target)
+        return Batch(frame, cells, dict(sorted(located.items())), target, effort_for(self.method, self.seed), remarks)
+
+
+def _slices(rows: int, most: int) -> Iterator[slice]:
+    most = max(most, 1)
+    return (slice(start, start + most) for start in range(0, max(rows, 1), most))
+
+
+def _joined(slabs: Sequence[Any]) -> Any:
+    """Imputing may have added other categories to a column in each slab, which pandas would join as objects."""
+    if len(slabs) == 1:
+        return slabs[0]
+    joined = pd.concat(slabs)
+    for name, dtype in slabs[0].dtypes.items() if joined.ndim == 2 else ():
+        if isinstance(dtype, pd.CategoricalDtype) and joined[name].dtype != dtype:
+            added = joined[name].dropna().unique()
+            categories = dtype.categories.union(pd.Index(added), sort=False)
+            joined[name] = pd.Categorical(joined[name], categories, dtype.ordered)
+    return joined

@@ -1,0 +1,84 @@
+"""What `show` prints."""
+
+from typing import Any
+
+from pgm_dask.asking.mixture import Mixture
+from pgm_dask.asking.model import Model
+from pgm_dask.cli.terminal import say, short, table
+from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
+from pgm_dask.network.bayesian_network import BayesianNetwork
+from pgm_dask.network.network_model import NetworkModel
+
+_SHOWN = 50  # edges, leaves or members
+
+
+def headline(model: Model) -> str:
+    return repr(model)[1:-1]
+
+
+def facts(model: Model) -> dict[str, Any]:
+    found = {
+        "model": type(model).__name__,
+        "rows": model._schema.rows,
+        "variables": list(map(_variable, model.variables.values())),
+    }
+    record = {"left_out": model.left_out, "settings": model.settings, "chosen": model.chosen, "notes": model.notes}
+    return found | _structure(model) | record
+
+
+def show(model: Model) -> None:
+    found = facts(model)
+    say(headline(model))
+    variables = [(v["name"], v["kind"], f"{v['values'] or ''}", f"{v['nulls']:,}") for v in found["variables"]]
+    _section("Variables", [("name", "kind", "values", "nulls"), *variables], "<<>>")
+    edges = [_edge(e, "" if e.get("direction_fixed", True) else "direction uncertain") for e in found.get("edges", [])]
+    _first("Edges, with mutual information in nats", edges, "<<<><")
+    _first("Deleted edges, and why", [_edge(edge, edge["reason"]) for edge in found.get("deleted_edges", [])], "<<<><")
+    leaves = [
+        (str(one["leaf"]), f"{one['rows']:,}", f"{one['weight']:.2%}", one["rule"]) for one in found.get("leaves", [])
+    ]
+    _first("Leaves, with rows and weight", leaves, ">>><")
+    if isinstance(model, Mixture):
+        members = [(f"{weight:.2%}", one._size) for one, weight in zip(model.members, model.weights, strict=True)]
+        _first("Members, with weight", members, "><")
+    _section("Left out", list(model.left_out.items()), "<<")
+    _section("Settings", [(k, short(v)) for k, v in model.settings.items() if v not in (None, (), {})], "<<")
+    _section("Chosen from the data", [(k, short(v)) for k, v in model.chosen.items() if not isinstance(v, dict)], "<<")
+    _section("Notes", [(note,) for note in model.notes], "<")
+
+
+def _structure(model: Model) -> dict[str, Any]:
+    if isinstance(model, Mixture):
+        pairs = zip(model.members, model.weights, strict=True)
+        return {"members": [{"weight": weight} | _structure(member) for member, weight in pairs]}
+    if isinstance(model, JointProbabilityTree):
+        leaves = model.leaves.sort_values("weight", ascending=False, kind="stable").reset_index()
+        return {"leaves": leaves[["leaf", "rows", "weight", "rule"]].to_dict("records")}
+    assert isinstance(model, NetworkModel)
+    found = {"edges": [{"parent": parent, "child": child} | own for parent, child, own in model.graph.edges(data=True)]}
+    if isinstance(model, BayesianNetwork):
+        found["deleted_edges"] = model.deleted_edges.to_dict("records")
+    return {name: sorted(edges, key=lambda edge: -edge["mutual_information"]) for name, edges in found.items()}
+
+
+def _variable(variable: Variable) -> dict[str, Any]:
+    values = variable.size if isinstance(variable, Labelled) else None
+    return {"name": variable.name, "kind": variable.kind, "values": values, "nulls": int(variable.nulls)}
+
+
+def _edge(edge: dict[str, Any], remark: str) -> tuple[str, ...]:
+    return edge["parent"], "->", edge["child"], f"{edge['mutual_information']:.4f}", remark
+
+
+def _first(title: str, rows: list[Any], align: str) -> None:
+    _section(
+        title + f" (the first {_SHOWN} of {len(rows):,}; --json has all)" * (len(rows) > _SHOWN), rows[:_SHOWN], align
+    )
+
+
+def _section(title: str, rows: list[Any], align: str) -> None:
+    if rows:
+        say()
+        say(title)
+        table(rows, align)

@@ -1,0 +1,120 @@
+"""The grammar of --given. The model's own names and labels are matched first, so they may hold any character."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from pgm_dask.cli.arguments import items, number
+from pgm_dask.columns.axis import family
+from pgm_dask.columns.conditions import Resolved, event_of
+from pgm_dask.columns.events import WHOLE_LINE, Event, LabelEvent, both
+from pgm_dask.columns.ranges import Between, Inclusive
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.core.errors import ImpossibleEvidence, QueryError
+from pgm_dask.core.words import words_for
+
+_OPERATOR = re.compile(r"\s*(==|!=|<=|>=|=|<|>)|\s+(in|not in)\s")
+_INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
+_BRACKETS: dict[str, Inclusive] = {"[]": "both", "[)": "left", "(]": "right", "()": "neither"}
+
+
+def evidence(schema: Schema, texts: Iterable[str]) -> dict[str, Resolved]:
+    """Conditions on one variable must all hold."""
+    given: dict[str, Resolved] = {}
+    for text in texts:
+        variable, operator, value = _parts(schema, text)
+        event, words = _event(variable, operator, value), text[len(variable.name) :].strip().lstrip("=")
+        if earlier := given.get(variable.name):
+            event, words = both(earlier.event, event), f"{earlier.words} and {words}"
+            if not event.as_evidence().weights.any():
+                raise ImpossibleEvidence(
+                    f"No value of {variable.name!r} is {words}. For any of several values, give a set: {{a,b}}."
+                )
+        given[variable.name] = Resolved(event, words)
+    return given
+
+
+def _parts(schema: Schema, text: str) -> tuple[Variable, str, str]:
+    """The longest name that an operator follows; else whatever precedes the first operator, which is then refused."""
+    names = sorted((name for name in schema.columns if text.startswith(name)), key=len, reverse=True)
+    found = next(filter(None, (_OPERATOR.match(text, len(name)) for name in names)), None) or _OPERATOR.search(text)
+    if not found:
+        raise QueryError(f"Cannot read --given {text!r}. Write it in quotes, as in 'sex=female' or 'age>=40'.")
+    variable, operator, value = schema[schema.index(text[: found.start()])], found[1] or found[2], text[found.end() :]
+    if operator == "==" and f"={value}" in _labels(variable):
+        return variable, "=", f"={value}"
+    return variable, operator, value
+
+
+def _event(variable: Variable, operator: str, text: str) -> Event:
+    if operator[0] in "<>":
+        bound = _value(variable, text)
+        if bound is None:
+            raise QueryError(f"Nothing is {operator} null. Give a value of {variable.name!r}.")
+        low, high = (None, bound) if operator[0] == "<" else (bound, None)
+        return event_of(variable, Between(low, high, "both" if operator.endswith("=") else "neither"))
+    allowed = _allowed(variable, text)
+    if operator not in ("!=", "not in"):
+        return event_of(variable, allowed)
+    if isinstance(variable, Gridded) and pa.types.is_date(variable.dtype):  # leave out whole days
+        allowed = {one if one is None or isinstance(one, Between) else Between(one, one, "both") for one in allowed}
+    return _complement(event_of(variable, allowed))
+
+
+def _allowed(variable: Variable, text: str) -> set[Any]:
+    """A value, a range, or a set of those."""
+    bare = text.strip()
+    if {text, bare} & _labels(variable).keys():
+        return {_value(variable, text)}
+    if interval := _INTERVAL.fullmatch(bare):
+        opening, low, high, closing = interval.groups()
+        return {Between(_value(variable, low), _value(variable, high), _BRACKETS[opening + closing])}
+    if bare.startswith("{") and bare.endswith("}"):
+        return {_value_or_range(variable, item) for item in items(bare[1:-1])}
+    if "," in bare and family(variable.dtype) == "text":  # between digits, a comma could be part of one number
+        return {_value_or_range(variable, item) for item in items(bare)}
+    return {_value_or_range(variable, text)}
+
+
+def _value_or_range(variable: Variable, text: str) -> Any:
+    if ".." not in text or {text, text.strip()} & _labels(variable).keys():
+        return _value(variable, text)
+    low, high = (_value(variable, end) if end.strip() else None for end in text.split("..", 1))
+    return Between(low, high, "both")
+
+
+def _value(variable: Variable, text: str) -> Any:
+    """In the variable's own type. Dates, and text that fits nothing, are left for the model to read or refuse."""
+    labels, bare, holds = _labels(variable), text.strip(), family(variable.dtype)
+    for spelling in (text, bare):
+        if spelling in labels:
+            return labels[spelling]
+    if bare in ("null", "None"):
+        return None
+    if holds == "booleans":
+        return {"true": True, "false": False, "1": True, "0": False}.get(bare.lower(), bare)
+    if holds != "numbers" or isinstance(value := number(bare), str):
+        return bare
+    if isinstance(value, float) and math.isnan(value):
+        return bare
+    return Decimal(bare) if isinstance(variable, Labelled) and pa.types.is_decimal(variable.labels.type) else value
+
+
+def _labels(variable: Variable) -> dict[str, Any]:
+    values = variable.values if isinstance(variable, Labelled) else []
+    return dict(zip(words_for(values), values, strict=True))
+
+
+def _complement(event: Event) -> Event:
+    if isinstance(event, LabelEvent):
+        return replace(event, allowed=~event.allowed)
+    lows = [WHOLE_LINE[0], *((high, 1 + side) for _, (high, side) in event.spans)]
+    highs = [*((low, side - 1) for (low, side), _ in event.spans), WHOLE_LINE[1]]
+    gaps = tuple(gap for gap in zip(lows, highs, strict=True) if gap[0] <= gap[1])
+    return replace(event, spans=gaps, none=event.variable.null_is_state and not event.none)

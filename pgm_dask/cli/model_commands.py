@@ -1,0 +1,80 @@
+"""The commands that need a model and no data."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pgm_dask
+from pgm_dask.cli import arguments
+from pgm_dask.cli.paths import load_for, require_writable
+from pgm_dask.cli.terminal import say_json
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def query(
+    model: arguments.ModelPath,
+    variable: Annotated[str, Argument(metavar="VARIABLE", help="The column to ask about.")],
+    given: arguments.Given = None,
+    json: Json = False,
+    method: arguments.Method = "auto",
+    seed: arguments.Seed = 0,
+    storage: arguments.Storage = None,
+) -> None:
+    """Print one variable's distribution, given some evidence.
+
+    \b
+      pgm-dask query flights.pgm arr_delay --given 'origin=JFK' --given 'dep_delay>=30'
+    """
+    from pgm_dask.cli import posteriors
+    from pgm_dask.cli.given import evidence
+
+    loaded = load_for("query", "posterior", model, storage)
+    posterior = loaded.posterior(variable, evidence(loaded._schema, given or []), method=method, seed=seed)
+    facts = posteriors.facts(loaded.variables[variable], posterior, given or [])
+    (say_json if json else posteriors.show)(facts)
+
+
+def show(model: arguments.ModelPath, json: Json = False, storage: arguments.Storage = None) -> None:
+    """Print what a model learned, and how.
+
+    That is its variables, its edges or leaves, the edges that were deleted and why, the columns that were left out,
+    and the settings, both given and chosen from the data.
+    """
+    from pgm_dask.cli import descriptions
+
+    loaded = pgm_dask.load(model, arguments.storage(storage))
+    if json:
+        say_json(descriptions.facts(loaded))
+    else:
+        descriptions.show(loaded)
+
+
+def report(
+    model: arguments.ModelPath,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The page to write, as report.html.")],
+    target: Annotated[str | None, Option(metavar="VARIABLE", help="Show what this variable goes with.")] = None,
+    storage: arguments.Storage = None,
+) -> None:
+    """Write what a model learned as one HTML page that opens offline.
+
+    \b
+      pgm-dask report people.pgm -o report.html --target diabetes
+    """
+    require_writable(output, [model], storage)
+    storage_options = arguments.storage(storage)
+    pgm_dask.write_report(pgm_dask.load(model, storage_options), output, target=target, storage_options=storage_options)
+
+
+def export(
+    model: arguments.ModelPath,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="Its extension chooses the format.")],
+    storage: arguments.Storage = None,
+) -> None:
+    """Write a Bayesian network for other programs.
+
+    The network goes to .bif, .xmlbif or .net, and its graph alone to .graphml or .dot. Names that the format cannot
+    hold are changed, and listed in FILE.names.json.
+    """
+    require_writable(output, [model], storage)
+    load_for("export", "export", model, storage).export(output, arguments.storage(storage))

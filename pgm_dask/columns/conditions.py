@@ -1,0 +1,157 @@
+"""Reads what a question says about one variable (a value, a range, or a set of them) as an event."""
+
+import math
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pgm_dask.columns.axis import Axis, family
+from pgm_dask.columns.events import End, Event, LabelEvent, LineEvent, Span
+from pgm_dask.columns.ranges import Between
+from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.core.arrays import Bools
+from pgm_dask.core.errors import DataWarning, QueryError, suggestion
+
+COLLECTIONS = (set, frozenset, list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+
+
+@dataclass(frozen=True, repr=False)
+class Resolved:
+    """A condition that was already read, from the words of a command line."""
+
+    event: Event
+    words: str
+
+    def __repr__(self) -> str:
+        return repr(self.words)
+
+
+def is_null(value: Any) -> bool:
+    return not isinstance(value, str) and pd.isna(value) is True
+
+
+def event_of(variable: Variable, condition: Any) -> Event:
+    if isinstance(condition, Resolved):
+        return condition.event
+    items = list(condition) if isinstance(condition, COLLECTIONS) else [condition]
+    values = [item for item in items if not is_null(item)]
+    none = len(values) < len(items)
+    if none and not variable.null_is_state:
+        raise QueryError(
+            f"A null in {variable.name!r} means 'not observed', so it has no probability. "
+            f"To ask about it, learn with missing_as_state=[{variable.name!r}]."
+        )
+    if isinstance(variable, Gridded):
+        if isinstance(condition, list | tuple) and len(items) == 2 and not any(isinstance(i, Between) for i in items):
+            raise QueryError(
+                f"{condition!r} for {variable.name!r} could be a range or two values. Write pgm.between(low, high) "
+                "for a range, or a set for the values."
+            )
+        return LineEvent(variable, _merged([_span(variable, value) for value in values]), none)
+    assert isinstance(variable, Labelled)
+    allowed = np.zeros(variable.size, bool)
+    allowed[-1] = none
+    for value in values:
+        if isinstance(value, Between):
+            allowed[: len(variable.labels)] |= _labels_between(variable, value)
+        elif (cell := _cell_of(variable, value)) is not None:
+            allowed[cell] = True
+    return LabelEvent(variable, allowed)
+
+
+def _span(variable: Gridded, value: Any) -> Span:
+    if not isinstance(value, Between):
+        position = _position(variable, variable.axis, value)
+        if math.isinf(position):
+            return (0, 1), (0, -1)
+        if variable.grid.whole:
+            position = _rounded(variable, value, position)
+            if abs(position) < 2**52:  # further out a float has no halves, and an integer next to no mass
+                return (position - 0.5, 0), (position + 0.5, -1)
+        return (position, 0), (position, 0)
+    low, high = _ends(variable, variable.axis, value)
+    if not (step := variable.step):
+        return low, high
+    first = np.floor(low[0] / step) + 1 if low[1] else np.ceil(low[0] / step)
+    last = np.ceil(high[0] / step) - 1 if high[1] else np.floor(high[0] / step)
+    return ((first - 0.5) * step, 0), ((last + 0.5) * step, -1)
+
+
+def _ends(variable: Variable, axis: Axis, value: Between) -> tuple[End, End]:
+    low = -math.inf if value.low is None else _position(variable, axis, value.low)
+    high = math.inf if value.high is None else _position(variable, axis, value.high)
+    return (low, int(not value.includes_low or low == math.inf)), (
+        high,
+        -(not value.includes_high or high == -math.inf),
+    )
+
+
+def _merged(spans: list[Span]) -> tuple[Span, ...]:
+    merged: list[Span] = []
+    for low, high in sorted(span for span in spans if span[0] <= span[1]):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
+        else:
+            merged.append((low, high))
+    return tuple(merged)
+
+
+def _position(variable: Variable, axis: Axis, value: Any) -> float:
+    try:
+        if isinstance(value, float) and math.isinf(value):
+            return value
+        if math.isnan(position := axis.position(value)):
+            raise ValueError("it is null")
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise QueryError(
+            f"Cannot read {value!r} as a value of {variable.name!r}: {error}. Give one of its {family(axis.dtype)}."
+        ) from None
+    return position
+
+
+def _rounded(variable: Variable, value: Any, position: float) -> float:
+    if (nearest := float(np.rint(position))) != position:
+        warnings.warn(f"{variable.name!r} holds whole numbers, so {value!r} is rounded.", DataWarning, stacklevel=2)
+    return nearest
+
+
+def _cell_of(variable: Labelled, value: Any) -> int | None:
+    """None for a whole number that the column never held, which is a fair thing to ask about."""
+    if isinstance(value, slice) or not isinstance(value, Hashable):
+        raise QueryError(f"Cannot read {value!r} as a value of {variable.name!r}. Give a value, a set or pgm.between.")
+    if isinstance(value, pd.Interval | pd.Period):  # categories that were modelled as their text
+        value = str(value)
+    if (cell := variable.cells_by_value.get(value)) is not None:
+        return cell
+    axis = Axis(variable.labels.type)
+    if variable.kind == "integer" and not isinstance(value, str):
+        if isinstance(value, int | np.integer):
+            return None
+        return variable.cells_by_value.get(_rounded(variable, value, _position(variable, axis, value)))
+    if _is_on_a_line(variable) and (axis.is_time or isinstance(value, float)):  # a date as text, 0.1 for a float32
+        for equal in np.flatnonzero(axis.positions(variable.labels) == _position(variable, axis, value)):
+            return int(equal)
+    raise QueryError(f"{variable.name!r} has no value {value!r}. {suggestion(value, variable.values)}")
+
+
+def _is_on_a_line(variable: Labelled) -> bool:
+    return family(variable.labels.type) not in ("text", "bytes", "booleans")
+
+
+def _labels_between(variable: Labelled, value: Between) -> Bools:
+    if _is_on_a_line(variable):
+        labels = variable.labels
+        axis = Axis(labels.type, labels[0].as_py() if pa.types.is_integer(labels.type) and len(labels) else 0)
+        positions, (low, high) = axis.positions(labels), _ends(variable, axis, value)
+    elif getattr(variable.dtype, "ordered", False):
+        ranks = (None if end is None else _cell_of(variable, end) for end in (value.low, value.high))
+        positions = np.arange(len(variable.labels), dtype=float)
+        low, high = _ends(variable, Axis(pa.int64()), Between(next(ranks), next(ranks), value.inclusive))
+    else:
+        raise QueryError(f"The labels of {variable.name!r} have no order, so {value!r} does not apply. Give a set.")
+    return np.array([low <= (position, 0) <= high for position in positions.tolist()], bool)

@@ -1,0 +1,1 @@
+"""Compiled loops over one column's values and histograms."""

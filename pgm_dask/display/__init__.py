@@ -1,1 +1,0 @@
-"""Pictures of models and distributions, for notebooks, `plot` and reports. Imported only when one is wanted."""

@@ -1,0 +1,1 @@
+"""Compiled loops that split, count, smooth and score in joint probability trees."""

@@ -1,0 +1,154 @@
+"""One variable's distribution at every node of a tree, each node correcting its parent's by its own counts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.jit import inner, scratch_kernel
+
+_WORK_ROWS = 3  # below the path: a prior, and the two rows that are blurred
+_TINY = 1e-100  # keeps the decaying sums of a blur clear of subnormal floats, which are slow
+
+
+class Walk(NamedTuple):
+    """Nodes in depth-first order, each after its parent."""
+
+    depth: Ints
+    spans: Ints  # (nodes, 2) the rows of the counts that belong to each
+    is_leaf: Bools
+    entered_by: Ints  # the variable that its parent splits on
+    admits: Bools  # (nodes, levels) of that variable
+
+
+class Counts(NamedTuple):
+    """Sparse, by leaf: leaf i has the cells and counts at starts[i]..starts[i + 1]."""
+
+    starts: Ints
+    cells: Ints
+    counts: Ints
+
+
+class Line(NamedTuple):
+    """What smoothing needs to know about a variable's cells."""
+
+    variable: int
+    levels: Ints
+    base: Floats
+    joined: Bools  # cells that share counts with their neighbours: no label, point mass, tail or None does
+
+
+class Smoothing(NamedTuple):
+    strength: float  # how many rows a node's parent counts for
+    width: float = 0.0  # of the kernel, in standard deviations over the fifth root of the rows
+    floor: float = 0.01  # how many rows the whole table counts for, so that long paths drive no cell toward zero
+
+
+class Smoother:
+    """Walks down a tree, and keeps the distributions of the nodes above the current one."""
+
+    def __init__(self, walk: Walk, line: Line, counts: Counts) -> None:
+        self._walk, self._line, self._counts = walk, line, counts
+        self._path = np.empty((int(walk.depth.max()) + 1 + _WORK_ROWS, len(line.base)))
+
+    def scores(self, smoothing: Smoothing, held: Counts, scored: Bools) -> Floats:
+        """At each `scored` node, the log-probability of its `held` cells; 0 at the others."""
+        scores = np.zeros(len(scored))
+        self._run(0, smoothing, scored, held, scores, self._path[:0])
+        return scores
+
+    def leaves(self, smoothing: Smoothing, at_once: int) -> Iterator[Floats]:
+        """(leaves, cells) probabilities, a few leaves at a time."""
+        leaves = np.flatnonzero(self._walk.is_leaf)
+        for first in range(0, len(leaves), at_once):
+            nodes = leaves[first : first + at_once]
+            masses, start = np.empty((len(nodes), len(self._line.base))), leaves[first - 1] + 1 if first else 0
+            self._run(int(start), smoothing, self._walk.is_leaf[: nodes[-1] + 1], self._counts, np.empty(0), masses)
+            yield masses
+
+    def _run(
+        self, first: int, smoothing: Smoothing, wanted: Bools, held: Counts, scores: Floats, masses: Floats
+    ) -> None:
+        walk, path = self._walk, self._path
+        nodes = walk.depth, walk.spans, walk.entered_by == self._line.variable, walk.admits, wanted
+        _walk(first, *nodes, *self._line[1:], *self._counts, *held, *smoothing, path, scores, masses)
+
+
+@scratch_kernel
+def _walk(
+    first: int, depth: Ints, spans: Ints, is_cut: Bools, admits: Bools, wanted: Bools,
+    levels: Ints, base: Floats, joined: Bools,
+    starts: Ints, cells: Ints, counts: Ints, held_starts: Ints, held_cells: Ints, held_counts: Ints,
+    strength: float, width: float, floor: float, path: Floats, scores: Floats, masses: Floats,
+) -> None:  # fmt: skip
+    """Puts out the `wanted` nodes' masses if there is room for them, and else their scores.
+
+    A node has its own counts, spread, and its parent's distribution, cut to its box and worth `strength` rows.
+    """
+    size, filled = len(base), 0
+    prior, work = path[len(path) - _WORK_ROWS], path[len(path) - 2 :]
+    for node in range(first, len(wanted)):
+        out = path[depth[node]]
+        if depth[node] == 0:
+            for i in range(size):
+                out[i] = base[i]
+        else:
+            parent, prior_mass, base_mass, rows = path[depth[node] - 1], 0.0, 0.0, 0.0
+            for i in range(size):
+                prior[i] = 0.0 if is_cut[node] and not admits[node, levels[i]] else parent[i]
+                prior_mass += prior[i]
+                base_mass += base[i] * (prior[i] > 0)
+            for i in range(size):
+                prior[i], out[i] = prior[i] * (1 / prior_mass), 0.0
+            for k in range(starts[spans[node, 0]], starts[spans[node, 1]]):
+                out[cells[k]] += counts[k]
+                rows += counts[k]
+            if width > 0:
+                _spread(out, prior, joined, width, work)
+            lift, unit = floor / base_mass, 1 / (rows + strength + floor)
+            for i in range(size):
+                out[i] = (out[i] + strength * prior[i] + lift * base[i] * (prior[i] > 0)) * unit
+        if wanted[node] and len(masses):
+            for i in range(size):
+                masses[filled, i] = out[i]
+            filled += 1
+        elif wanted[node]:
+            for k in range(held_starts[spans[node, 0]], held_starts[spans[node, 1]]):
+                scores[node] += held_counts[k] * np.log(out[held_cells[k]])
+
+
+@inner
+def _blur(values: Floats, decay: float) -> None:
+    """Two rows at once, in place: an exponential decay to the right and one to the left, in time linear in cells."""
+    size = values.shape[1]
+    a = b = 0.0
+    for i in range(size):
+        a = values[0, i] = values[0, i] + _TINY + decay * a
+        b = values[1, i] = values[1, i] + _TINY + decay * b
+    a, b = a * decay / (1 - decay * decay), b * decay / (1 - decay * decay)  # what ran past the end comes back
+    for i in range(size - 1, -1, -1):
+        a = values[0, i] = values[0, i] + decay * a
+        b = values[1, i] = values[1, i] + decay * b
+
+
+@inner
+def _spread(counts: Floats, prior: Floats, joined: Bools, width: float, work: Floats) -> None:
+    """Replaces the counts by the prior times blurred counts over blurred prior: smooth, yet with the prior's detail."""
+    rows = total = first = second = 0.0
+    for i in range(len(counts)):
+        work[0, i], work[1, i] = counts[i] * joined[i], prior[i] * joined[i]
+        weight = work[0, i] + work[1, i]
+        rows, total, first, second = rows + work[0, i], total + weight, first + weight * i, second + weight * i * i
+    if rows == 0:
+        return
+    variance = np.abs(second / total - first * first / (total * total)) * width * width * rows**-0.4 / 2
+    decay = variance / (variance + 1 + np.sqrt(2 * variance + 1))  # that of a two-sided decay with this variance
+    for _ in range(2):
+        _blur(work, decay)
+    total = 0.0
+    for i in range(len(counts)):
+        work[0, i] *= prior[i] * joined[i] / work[1, i]
+        total += work[0, i]
+    for i in range(len(counts)):
+        counts[i] = work[0, i] * (rows / total) if joined[i] else counts[i]

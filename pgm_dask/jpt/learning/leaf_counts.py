@@ -1,0 +1,43 @@
+"""Counts the cells of every variable in every leaf."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pgm_dask.core.arrays import Floats, Ints, offsets
+from pgm_dask.jpt.kernels.grouping import count_cells
+from pgm_dask.jpt.kernels.smoothing import Counts
+from pgm_dask.jpt.learning.growth import GrownTree
+from pgm_dask.learning.blocks import Block
+
+
+@dataclass(frozen=True, eq=False)
+class LeafCounts:
+    rows: Ints  # by leaf
+    cells: sparse.csr_array  # (variables * leaves, cells), a variable's leaves together
+    drawn: Floats  # by node: the nats spent on drawing sides for nulls
+
+    def __add__(self, other: "LeafCounts") -> "LeafCounts":
+        return LeafCounts(self.rows + other.rows, self.cells + other.cells, self.drawn + other.drawn)
+
+    def __sizeof__(self) -> int:  # workers spill and place data by this
+        return int(self.cells.data.nbytes + self.cells.indices.nbytes)
+
+    def of(self, variable: int) -> Counts:
+        starts = self.cells.indptr[variable * len(self.rows) :][: len(self.rows) + 1].astype(np.int64)
+        entries = slice(starts[0], starts[-1])
+        cells, counts = self.cells.indices[entries].astype(np.int32), self.cells.data[entries].astype(np.int64)
+        return Counts(starts - starts[0], cells, counts)
+
+
+def count_leaves(block: Block, tree: GrownTree, sizes: list[int], most: int, rows: Ints | None = None) -> LeafCounts:
+    """Over the given rows of the block, or all. `sizes` count the variables' cells; no sum will pass `most`."""
+    order = np.arange(block.rows, dtype=np.uint32) if rows is None else rows
+    spans, drawn = tree.grouped(block, order)
+    spans = spans[tree.partition.leaves]
+    parts = [count_cells(block.cells(variable), size, order, spans) for variable, size in enumerate(sizes)]
+    distinct, cells, counts = (np.concatenate(field) for field in zip(*parts, strict=True))
+    counts = counts.astype(np.uint32 if most < 2**32 else np.int64)  # a reduction holds several of these at once
+    matrix = sparse.csr_array((counts, cells, offsets(distinct).astype(np.int32)), (len(distinct), max(sizes)))
+    return LeafCounts(spans[:, 1] - spans[:, 0], matrix, drawn)

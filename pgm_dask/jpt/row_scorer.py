@@ -1,0 +1,101 @@
+"""A joint probability tree's answers for many rows at once."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pgm_dask.core.arrays import Floats, Ints, offsets
+from pgm_dask.jpt.joint_tree import JointTree
+from pgm_dask.jpt.kernels.leaf_scores import FlatTree, score_leaves
+
+_ENTRIES_AT_ONCE = 2**20
+
+
+class _Reach(NamedTuple):
+    """The leaves that some consecutive rows may be in: row i has the entries starts[i]..starts[i + 1]."""
+
+    rows: slice
+    starts: Ints
+    leaves: Ints
+    shares: Floats  # P(leaf | row); zeros for an impossible row
+    log_totals: Floats  # by row
+
+
+class RowScorer:
+    def __init__(self, tree: JointTree) -> None:
+        self._tree, self._flat = tree, _flatten(tree)
+
+    def log_probabilities(self, cells: Ints) -> Floats:
+        result = np.empty(cells.shape[1])
+        for reach in self._reach(cells):
+            result[reach.rows] = reach.log_totals
+        return result
+
+    def likeliest_leaves(self, cells: Ints) -> Ints:
+        result = np.empty(cells.shape[1], np.int64)
+        for reach in self._reach(cells):
+            tops = np.repeat(np.maximum.reduceat(reach.shares, reach.starts[:-1]), np.diff(reach.starts))
+            winners = np.where(reach.shares == tops, reach.leaves, len(self._tree.rows))
+            result[reach.rows] = np.minimum.reduceat(winners, reach.starts[:-1])
+        return result
+
+    def posteriors(self, cells: Ints, variable: int) -> Floats:
+        others = cells.copy()
+        others[variable] = len(self._tree.pieces[variable].base)
+        return self._posteriors(others, [variable])[0]
+
+    def null_posteriors(self, cells: Ints) -> list[Floats]:
+        return self._posteriors(cells, range(len(cells)))
+
+    def _posteriors(self, cells: Ints, variables: Sequence[int]) -> list[Floats]:
+        """For each of the variables, its posterior in the rows that lack it."""
+        wanted = [self._tree.pieces[v] for v in variables]
+        lacking = [np.flatnonzero(cells[v] == len(pieces.base)) for v, pieces in zip(variables, wanted, strict=True)]
+        results: list[Floats] = [
+            np.zeros((len(rows), len(pieces.base))) for rows, pieces in zip(lacking, wanted, strict=True)
+        ]
+        for reach in self._reach(cells):
+            shape = len(reach.log_totals), len(self._tree.rows)
+            all_shares = sparse.csr_array((reach.shares, reach.leaves, reach.starts), shape)
+            for pieces, rows, result in zip(wanted, lacking, results, strict=True):
+                first, end = np.searchsorted(rows, [reach.rows.start, reach.rows.stop])
+                if first < end:
+                    shares = all_shares[rows[first:end] - reach.rows.start]
+                    for leaves, probabilities in pieces.batches(np.flatnonzero(np.bincount(shares.indices))):
+                        result[first:end] += shares[:, leaves] @ probabilities
+        return results
+
+    def _reach(self, cells: Ints) -> Iterator[_Reach]:
+        cells = np.require(cells, np.int32, ["C", "W"])
+        room = _ENTRIES_AT_ONCE + len(self._tree.rows)
+        leaves, scores, ends = np.empty(room, np.int64), np.empty(room), np.empty(cells.shape[1], np.int64)
+        first = 0
+        while first < cells.shape[1]:
+            rows = slice(first, first := score_leaves(self._flat, cells, first, leaves, scores, ends))
+            starts = np.concatenate([[0], ends[rows]])
+            logs, lengths = scores[: starts[-1]], np.diff(starts)
+            tops = np.maximum.reduceat(logs, starts[:-1])
+            scaled = np.exp(logs - np.repeat(np.where(tops > -np.inf, tops, 0), lengths))
+            totals = np.maximum(np.add.reduceat(scaled, starts[:-1]), 1)
+            yield _Reach(rows, starts, leaves[: len(logs)], scaled / np.repeat(totals, lengths), tops + np.log(totals))
+
+
+def _flatten(tree: JointTree) -> FlatTree:
+    lengths = np.array([np.diff(pieces.starts) for pieces in tree.pieces])  # (variables, leaves)
+    by_leaf = np.argsort(np.repeat(np.tile(np.arange(len(tree.rows)), len(lengths)), lengths.ravel()), kind="stable")
+    with np.errstate(divide="ignore"):
+        return FlatTree(
+            variable=tree.partition.variable.astype(np.int64),
+            left=tree.partition.left,
+            goes_right=tree.partition.goes_right.copy(),
+            leaf=tree.partition.spans[:, 0].copy(),
+            log_weights=np.log(tree.weights),
+            cell_starts=offsets([len(pieces.base) for pieces in tree.pieces]),
+            levels=np.concatenate([binning.of_cell for binning in tree.binnings]).astype(np.uint8),
+            log_base=np.log(np.concatenate([pieces.base for pieces in tree.pieces])),
+            piece_starts=offsets(lengths.T.ravel()),
+            knots=np.concatenate([pieces.knots for pieces in tree.pieces]).astype(np.int32)[by_leaf],
+            log_heights=np.log(np.concatenate([pieces.heights for pieces in tree.pieces]))[by_leaf],
+        )

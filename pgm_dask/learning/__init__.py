@@ -1,0 +1,1 @@
+"""What all learners share: from a table to coded blocks on the workers. Start at `dataset`."""

@@ -1,0 +1,153 @@
+"""From tiles, held by the survey or read again, to blocks of codes."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from operator import attrgetter
+
+import numpy as np
+import pyarrow as pa
+
+from pgm_dask.columns.binning import Binning
+from pgm_dask.columns.kernels.lookup import translate
+from pgm_dask.columns.locating import keyed, locate, occurrences
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.core.arrays import Codes, Ints
+from pgm_dask.core.errors import DataError, DataWarning
+from pgm_dask.engine.runner import Runner
+from pgm_dask.engine.tasks import READ
+from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.coded_table import CodedTable, fits_a_task
+from pgm_dask.learning.packing import PackedBlock, packed
+from pgm_dask.learning.surveying import CompactTile
+from pgm_dask.tables.source import Stripe
+
+# A block is at most this large, so that workers can move and spill it; and no smaller than this merely to share work.
+_BLOCK_BYTES, _FEWEST_ROWS = 2**26, 2**16
+
+
+@dataclass(frozen=True)
+class _Coder:
+    schema: Schema
+    binnings: tuple[Binning, ...]
+    keep_cells: bool
+
+
+@dataclass(frozen=True)
+class _CodedTile:
+    variables: list[int]
+    block: Block  # of those variables only, though `fine` is by their index in the schema
+    tallies: dict[int, Ints]  # rows in each cell, then: not observed, rounded, infinite
+
+    def __sizeof__(self) -> int:
+        return self.block.__sizeof__()
+
+
+def code_table(
+    runner: Runner, stripes: Sequence[Stripe], schema: Schema, binnings: tuple[Binning, ...], keep_cells: bool
+) -> CodedTable:
+    """Its schema has the exact count of every cell."""
+    coder, pack = runner.share(_Coder(schema, binnings, keep_cells)), not fits_a_task(runner, schema.rows, schema)
+    most_rows = max(min(_BLOCK_BYTES // len(schema), max(-(-schema.rows // runner.threads), _FEWEST_ROWS)), 1)
+    blocks, bounds, tallies = [], [0], []
+    for stripe in stripes:
+        cuts = np.linspace(0, stripe.rows, -(-stripe.rows // most_rows) + 1).astype(int).tolist()
+        if len(stripes) >= runner.threads and len(cuts) == 2:  # one task reads tile after tile, and no codes move
+            parts = [runner.task(f"{READ}code", _code_tile, tile, coder) for tile in stripe.tiles]
+            tiles = [runner.task("code", _side_by_side, parts)]
+        else:
+            tiles = [runner.task("code", _code_tile, tile, coder) for tile in stripe.tiles]
+        tallies += [runner.task("tally", attrgetter("tallies"), tile) for tile in tiles]
+        for first, last in pairwise(cuts):
+            parts = tiles if len(cuts) == 2 else [runner.task("cut", _cut, tile, first, last) for tile in tiles]
+            blocks.append(runner.task("block", _as_block, parts, stripe.start + first, pack))
+            bounds.append(stripe.start + last)
+    blocks, (counted,) = runner.keep_and_compute(blocks, [runner.reduce("tally", _add_tallies, tallies)], "Coding rows")
+    variables = tuple(_with_counts(variable, counted[index]) for index, variable in enumerate(schema))
+    return CodedTable(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds))
+
+
+def _code_tile(tile: pa.Table | CompactTile, coder: _Coder) -> _CodedTile:
+    variables = sorted(coder.schema.indices[name] for name in tile.column_names if name in coder.schema.indices)
+    codes = np.empty((len(variables), tile.num_rows), np.uint8)
+    fine, tallies = {}, {}
+    for out, index in zip(codes, variables, strict=True):
+        variable, binning = coder.schema[index], coder.binnings[index]
+        if coder.keep_cells and not binning.is_identity:
+            fine[index] = np.empty(tile.num_rows, np.uint16 if variable.size < 2**16 else np.uint32)
+        chunks = tile.keyed(variable.name) if isinstance(tile, CompactTile) else keyed(tile[variable.name])
+        tallies[index] = _code_column(chunks, variable, binning, out, fine.get(index))
+    return _CodedTile(variables, Block(0, codes, fine), tallies)
+
+
+def _code_column(
+    chunks: Iterable[tuple[pa.Array, Ints | None]],
+    variable: Variable,
+    binning: Binning,
+    codes: Codes,
+    cells: Ints | None,
+) -> Ints:
+    tally = np.zeros(variable.size + 3, np.int64)
+    start = 0
+    for values, keys in chunks:
+        found = locate(variable, values)
+        keys, cell_of_key = (found.cells, np.arange(variable.size + 1)) if keys is None else (keys, found.cells)
+        keys.flags.writeable = False  # as Arrow's are: one compiled signature
+        rows = slice(start, start := start + len(keys))
+        translate(keys, binning.codes[cell_of_key], codes[rows])
+        if cells is not None:
+            translate(keys, cell_of_key.astype(cells.dtype), cells[rows])
+        np.add.at(tally, cell_of_key, occurrences(keys, len(cell_of_key)))
+        tally[-2:] += found.rounded, found.infinite
+    return tally
+
+
+def _cut(tile: _CodedTile, first: int, last: int) -> _CodedTile:
+    fine = {index: cells[first:last].copy() for index, cells in tile.block.fine.items()}
+    return _CodedTile(tile.variables, Block(0, tile.block.codes[:, first:last].copy(), fine), {})
+
+
+def _side_by_side(tiles: list[_CodedTile]) -> _CodedTile:
+    """Tiles of the same rows, which have all variables between them."""
+    if len(tiles) == 1:
+        return tiles[0]
+    codes = np.empty((sum(len(tile.variables) for tile in tiles), tiles[0].block.rows), np.uint8)
+    for tile in tiles:
+        codes[tile.variables] = tile.block.codes
+    fine = {index: cells for tile in tiles for index, cells in tile.block.fine.items()}
+    return _CodedTile(list(range(len(codes))), Block(0, codes, fine), _add_tallies([tile.tallies for tile in tiles]))
+
+
+def _as_block(tiles: list[_CodedTile], start: int, pack: bool) -> Block | PackedBlock:
+    block = replace(_side_by_side(tiles).block, start=start)
+    return packed(block) if pack else block
+
+
+def _add_tallies(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
+    total: dict[int, Ints] = {}
+    for part in parts:
+        total |= {index: total.get(index, 0) + tally for index, tally in part.items()}
+    return total
+
+
+def _with_counts(variable: Variable, tally: Ints) -> Variable:
+    counts, (nulls, rounded, infinite) = tally[:-3], tally[-3:].tolist()
+    labels = len(variable.labels) if isinstance(variable, Labelled) else 0
+    if not np.array_equal(counts[:labels], variable.counts[:labels]):
+        raise DataError(
+            f"Column {variable.name!r} changed between two passes over the data. Learn from input that stays the same; "
+            "persist a Dask dataframe that is computed at random."
+        )
+    if rounded:
+        warnings.warn(
+            f"Rounded {rounded:,} fractions in the integer column {variable.name!r}.", DataWarning, stacklevel=2
+        )
+    if infinite:
+        warnings.warn(
+            f"Column {variable.name!r} has {infinite:,} infinite values, which count as not observed.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return replace(variable, counts=counts, nulls=nulls)

@@ -1,0 +1,138 @@
+"""A decoded tile, held between the survey and the coding so that the files are read only once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pgm_dask.columns.kinds import ColumnPlan, describe
+from pgm_dask.columns.locating import keyed
+from pgm_dask.columns.survey import Survey, merge, survey_labels, survey_numbers
+from pgm_dask.columns.variables import Variable
+from pgm_dask.core.arrays import Ints
+from pgm_dask.core.seeds import sampled_positions, within
+from pgm_dask.engine.runner import Runner
+from pgm_dask.engine.tasks import READ, Task
+from pgm_dask.learning.packing import Packed, scratch
+from pgm_dask.tables.source import Stripe
+
+
+@dataclass(frozen=True, eq=False)
+class CompactTile:
+    """Each chunk of each column as `keyed` gives it. Where a chunk has few values, its keys are packed."""
+
+    num_rows: int
+    chunks: dict[str, list[tuple[pa.Array, Packed | Ints | None]]]
+
+    @classmethod
+    def of(cls, tile: pa.Table) -> "CompactTile":
+        chunks = {
+            name: [(values, _at_rest(keys, len(values))) for values, keys in keyed(column)]
+            for name, column in zip(tile.column_names, tile.columns, strict=True)
+        }
+        return cls(tile.num_rows, chunks)
+
+    @classmethod
+    def side_by_side(cls, tiles: list["CompactTile"]) -> "CompactTile":
+        return cls(tiles[0].num_rows, {name: chunks for tile in tiles for name, chunks in tile.chunks.items()})
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.chunks)
+
+    @property
+    def nbytes(self) -> int:
+        parts = (part for chunks in self.chunks.values() for chunk in chunks for part in chunk)
+        return sum(part.nbytes for part in parts if part is not None)
+
+    def keyed(self, name: str) -> Iterator[tuple[pa.Array, Ints | None]]:
+        for values, keys in self.chunks[name]:
+            yield values, keys.unpack(scratch(keys.rows)) if isinstance(keys, Packed) else keys
+
+
+def _at_rest(keys: Ints | None, values: int) -> Packed | Ints | None:
+    return Packed(keys, values - 1) if keys is not None and values <= 256 else keys
+
+
+# Grids come from a sample of rows, which shrinks as numeric columns multiply.
+_SAMPLED_VALUES, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 2**23, 2**13, 2**16
+_STRIPES_A_THREAD = 4
+
+
+class _Findings(NamedTuple):
+    surveys: dict[str, Survey]
+    all_held: bool
+
+
+@dataclass(frozen=True)
+class _SurveyedTile:
+    findings: _Findings
+    held: CompactTile | None
+
+    def __sizeof__(self) -> int:  # workers spill and place data by this
+        return self.held.nbytes if self.held else 0
+
+
+def survey_columns(
+    runner: Runner, stripes: Sequence[Stripe], plans: dict[str, ColumnPlan], seed: int
+) -> tuple[dict[str, Variable | str], list[Stripe] | None]:
+    """For each column its variable, or the reason to leave it out; and the stripes, if the workers could hold them.
+
+    They hold a table that is small, or that takes no more than its codes will, a byte for each value.
+    """
+    rows = sum(stripe.rows for stripe in stripes)
+    numeric = sum(not plan.is_labels for plan in plans.values())
+    wanted = min(max(_SAMPLED_VALUES // max(numeric, 1), _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS)
+    sampled = sampled_positions(seed, wanted if numeric else 0, rows)
+    shared, value_bytes = runner.share(plans), max(1, runner.task_bytes / 4 / (rows * len(plans)))
+    tasks: list[list[Task]] = []  # by stripe
+    for stripe in stripes:
+        own = within(sampled, stripe.start, stripe.rows)
+        tiles = [runner.task(f"{READ}survey", _survey_tile, tile, shared, own, value_bytes) for tile in stripe.tiles]
+        # With stripes enough, one task reads tile after tile, so that all columns of a row stay on one worker.
+        groups = [tiles] if len(stripes) >= _STRIPES_A_THREAD * runner.threads else [[tile] for tile in tiles]
+        tasks.append([runner.task("survey", _side_by_side, group) for group in groups])
+    # A round of its own: merges would take workers' slots, and leave the rows unevenly spread for all later rounds.
+    surveys = runner.keep([task for stripe_tasks in tasks for task in stripe_tasks], "Surveying columns")
+    merged = runner.reduce("merge", _merge, [runner.task("merge", attrgetter("findings"), task) for task in surveys])
+    shares = [list(plans.values())[first :: runner.threads] for first in range(min(runner.threads, len(plans)))]
+    results = [runner.task("merge", attrgetter("all_held"), merged)]
+    results += [runner.task("bins", _describe, merged, share, rows) for share in shares]
+    all_held, *described = runner.compute(results, "Describing columns")
+    outcomes = {name: outcome for share in described for name, outcome in share.items()}
+    if not all_held:
+        return outcomes, None
+    held = (runner.task(f"{READ}held", attrgetter("held"), task) for task in surveys)
+    return outcomes, [replace(s, tiles=[next(held) for _ in own]) for s, own in zip(stripes, tasks, strict=True)]
+
+
+def _survey_tile(tile: pa.Table, plans: dict[str, ColumnPlan], sampled: Ints, value_bytes: float) -> _SurveyedTile:
+    surveys = {
+        name: survey_labels(column, pa.types.is_dictionary(plans[name].dtype))
+        if plans[name].is_labels
+        else survey_numbers(column, sampled)
+        for name, column in zip(tile.column_names, tile.columns, strict=True)
+    }
+    compact = CompactTile.of(tile)
+    fits = compact.nbytes <= value_bytes * tile.num_rows * tile.num_columns
+    return _SurveyedTile(_Findings(surveys, fits), compact if fits else None)
+
+
+def _side_by_side(tiles: list[_SurveyedTile]) -> _SurveyedTile:
+    findings, held = _merge([tile.findings for tile in tiles]), [tile.held for tile in tiles if tile.held]
+    return _SurveyedTile(findings, CompactTile.side_by_side(held) if findings.all_held else None)
+
+
+def _merge(tiles: list[_Findings]) -> _Findings:
+    parts = defaultdict(list)
+    for tile in tiles:
+        for name, survey in tile.surveys.items():
+            parts[name].append(survey)
+    return _Findings({name: merge(surveys) for name, surveys in parts.items()}, all(tile.all_held for tile in tiles))
+
+
+def _describe(findings: _Findings, plans: list[ColumnPlan], rows: int) -> dict[str, Variable | str]:
+    return {plan.name: describe(plan, findings.surveys[plan.name], rows) for plan in plans}

@@ -1,0 +1,168 @@
+"""How each variable of a Bayesian network relates to one target."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_dask.asking.inference import Effort
+from pgm_dask.columns import summaries
+from pgm_dask.columns.conditions import COLLECTIONS, event_of
+from pgm_dask.columns.events import whole
+from pgm_dask.columns.variables import Gridded, Labelled
+from pgm_dask.columns.wording import state_values, statement
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.network.inference.questions import NetworkInference
+from pgm_dask.network.network import Network
+
+ROLES = ("parent", "child", "co-parent", "indirect", "unrelated")
+_COLUMNS = ["role", "mutual_information", "p_value", "added_information", "lowest", "highest", "by_value", "rows"]
+_EXACT_ENTRIES = 2**22  # for each variable's table, as there may be a thousand
+_SAMPLED_VALUES = 2**24  # rows x variables, where a table is counted instead
+_SAMPLED_BLANKETS = 1000
+_SELDOM = 200  # sampled rows
+
+
+def associations(
+    network: Network, inference: NetworkInference, target: int, value: Any, effort: Effort
+) -> pd.DataFrame:
+    study, roles = _Study(network, inference, target, effort), roles_around(network, target)
+    outcome = _outcome(network, target, value)
+    added = study.added_information([v for v, role in roles.items() if role in ROLES[:3]])
+    rows = {}
+    for index, role in roles.items():
+        variable, binning = network.schema[index], network.binnings[index]
+        labels, counts = state_values(variable, binning), binning.totals(variable.counts)
+        counts *= (network.schema.rows - variable.nulls) / counts.sum()  # a number's cells may count only a sample
+        outcomes = outcome.of(study.target_given(index))
+        by_value = {label: found for label, found in zip(labels, outcomes, strict=True) if found is not None}
+        rows[variable.name] = (
+            role,
+            float(network.dependence.information[index, target]),
+            float(network.dependence.p_values[index, target]),
+            added.get(index, 0.0),
+            min(by_value.values(), default=None),
+            max(by_value.values(), default=None),
+            by_value,
+            dict(zip(labels, np.rint(counts).astype(int).tolist(), strict=True)),
+        )
+    ranked = sorted(rows, key=lambda name: (max(ROLES.index(rows[name][0]), 2), -rows[name][1]))
+    table = pd.DataFrame([rows[name] for name in ranked], pd.Index(ranked, name="variable"), _COLUMNS)
+    table.attrs["outcome"] = outcome.name
+    return table
+
+
+def roles_around(network: Network, target: int) -> dict[int, str]:
+    """An indirect variable is outside the Markov blanket but shares an ancestry with the target."""
+    import networkx as nx
+
+    graph = nx.DiGraph(network.edges)
+    graph.add_node(target)
+    sources = nx.ancestors(graph, target) | {target}
+    groups: list[Collection[int]] = [
+        graph.pred[target],
+        graph.succ[target],
+        {parent for child in graph.succ[target] for parent in graph.pred[child]},
+        {variable for layer in nx.bfs_layers(graph, list(sources)) for variable in layer},
+        range(len(network.cpds)),
+    ]
+    others = (variable for variable in range(len(network.cpds)) if variable != target)
+    return {v: next(role for role, group in zip(ROLES, groups, strict=True) if v in group) for v in others}
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """The probability of the cells' `weights`, or without any the target's mean."""
+
+    network: Network
+    target: int
+    name: str
+    weights: Floats | None
+
+    def of(self, states: Floats) -> list[Any]:
+        """For each row of probabilities of the target's states; None for a row of zeros."""
+        cells = states[:, self.network.binnings[self.target].of_cell] * self.network.shares[self.target]
+        if self.weights is None:
+            return list(summaries.means(whole(self.network.schema[self.target]), cells).to_pylist())
+        return [float(row @ self.weights) if row.any() else None for row in cells]
+
+
+def _outcome(network: Network, target: int, value: Any) -> _Outcome:
+    variable = network.schema[target]
+    if value is ... and isinstance(variable, Gridded):
+        return _Outcome(network, target, f"mean of {variable.name}", None)
+    if value is ...:
+        assert isinstance(variable, Labelled)
+        held = np.flatnonzero(variable.counts[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
+        value = variable.values[held[np.argmin(variable.counts[held])]]
+    weights = event_of(variable, value).weights
+    name = statement(variable.name, frozenset(value) if isinstance(value, COLLECTIONS) else value)
+    return _Outcome(network, target, f"P({name})", weights)
+
+
+@dataclass(frozen=True)
+class _Study:
+    """The model's own tables around the target: by elimination where that is cheap, else from one sample."""
+
+    network: Network
+    inference: NetworkInference
+    target: int
+    effort: Effort
+
+    def target_given(self, variable: int) -> Floats:
+        """(the variable's states, the target's states); zeros for a state that never occurs."""
+        joint = self.inference.joint([variable, self.target], _EXACT_ENTRIES)
+        joint = self._sampled_table(variable) if joint is None else joint
+        totals = joint.sum(axis=1, keepdims=True)
+        return np.asarray(joint / np.where(totals > 0, totals, 1))
+
+    def added_information(self, blanket: list[int]) -> dict[int, float]:
+        """I(target; variable | the rest of the blanket), for each of its variables."""
+        joint = self.inference.joint([*blanket, self.target], _EXACT_ENTRIES)
+        if joint is None:
+            return self._sampled_information(blanket)
+        with_all = _uncertainty(joint)
+        return {v: max(_uncertainty(joint.sum(axis=axis)) - with_all, 0.0) for axis, v in enumerate(blanket)}
+
+    def _sampled_table(self, variable: int) -> Floats:
+        """Counts in the sample. A state that it seldom has is asked about by itself, lest noise set an extreme."""
+        counts = np.zeros(self.network.sizes[[variable, self.target]])
+        np.add.at(counts, (self._sample[variable], self._sample[self.target]), 1)
+        rows = counts.sum(axis=1)
+        self.effort.sampled(0.5 / math.sqrt(rows[rows >= _SELDOM].min(initial=rows.sum())))
+        if len(rare := np.flatnonzero(rows < _SELDOM)):
+            counts[rare] = self._posteriors([variable], rare[None], self.effort)
+        return counts
+
+    def _posteriors(self, observed: list[int], values: Ints, effort: Effort) -> Floats:
+        """The target's, for each column of the observed variables' states."""
+        states = np.repeat(self.network.sizes[:, None], values.shape[1], axis=1).astype(np.uint8)
+        states[observed] = values
+        return self.inference.rows.state_posteriors(states, self.target, effort)
+
+    def _sampled_information(self, blanket: list[int]) -> dict[int, float]:
+        """The mean divergence between the target's posteriors with and without the variable."""
+        drawn, unreported = self._sample[:, :_SAMPLED_BLANKETS], Effort(seed=self.effort.seed)
+        with_all, added = self._posteriors(blanket, drawn[blanket], unreported), {}
+        for variable in blanket:
+            rest = [other for other in blanket if other != variable]
+            without = self._posteriors(rest, drawn[rest], unreported)
+            ratios = np.divide(with_all, without, out=np.ones_like(without), where=(with_all > 0) & (without > 0))
+            divergences = (with_all * np.log(ratios)).sum(axis=1)
+            self.effort.sampled(float(divergences.std() / math.sqrt(len(divergences))))
+            added[variable] = max(float(divergences.mean()), 0.0)
+        return added
+
+    @cached_property
+    def _sample(self) -> Ints:
+        return self.inference.draw_states(_SAMPLED_VALUES // max(len(self.network.cpds), 64), {}, self.effort)
+
+
+def _uncertainty(joint: Floats) -> float:
+    """The entropy of the last axis, given the others."""
+    ratios = np.divide(joint, joint.sum(axis=-1, keepdims=True), out=np.ones_like(joint), where=joint > 0)
+    return float(-(joint * np.log(ratios)).sum())

@@ -1,0 +1,99 @@
+"""The Bayesian network that users hold."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from pgm_dask.asking.joint_model import JointModel
+from pgm_dask.asking.question import Conditions, by_index, effort_for, warn_if_sampled
+from pgm_dask.core.model_file import stored
+from pgm_dask.core.storage import Location
+from pgm_dask.network.associations import associations
+from pgm_dask.network.inference.questions import NetworkInference
+from pgm_dask.network.interventions import intervened
+from pgm_dask.network.network import DeletedEdge
+from pgm_dask.network.network_model import NetworkModel
+
+
+@stored("bayesian_network")
+@dataclass(frozen=True, eq=False, repr=False)
+class BayesianNetwork(NetworkModel, JointModel):
+    """An acyclic graph over the columns, with the distribution of each given its parents.
+
+    >>> isinstance(pgm.learn_bn(penguins), pgm.BayesianNetwork)
+    True
+    """
+
+    _title = "Bayesian network"
+    _deleted: tuple[DeletedEdge, ...]
+    _reversible: tuple[tuple[int, int], ...]  # (parent, child) edges whose direction the data does not fix
+
+    @property
+    def deleted_edges(self) -> pd.DataFrame:
+        """The edges of the dependency network that this network lacks, and why.
+
+        >>> list(pgm.learn_bn(penguins).deleted_edges.columns)
+        ['parent', 'child', 'mutual_information', 'reason']
+        """
+        schema, information = self._schema, self._network.dependence.information
+        rows = [
+            (schema[edge.parent].name, schema[edge.child].name, information[edge.parent, edge.child], edge.reason)
+            for edge in self._deleted
+        ]
+        return pd.DataFrame(rows, columns=["parent", "child", "mutual_information", "reason"])
+
+    def do(self, values: Conditions) -> "BayesianNetwork":
+        """The network in which these variables are set to these values, whatever their parents.
+
+        Its answers are effects only if the graph is causal, which learning alone cannot show.
+
+        >>> pgm.learn_bn(penguins).do({"island": "Dream"}).probability({"island": "Dream"})
+        1.0
+        """
+        network = self._network
+        for index, value in by_index(self._schema, "values", values).items():
+            network = intervened(network, index, value)
+        reversible = tuple(sorted(self._reversible_edges.intersection(network.edges)))
+        return dataclasses.replace(self, _network=network, _reversible=reversible)
+
+    def associations(self, target: str, value: Any = ..., *, seed: int = 0) -> pd.DataFrame:
+        """How each other variable relates to the target: a row for each, the Markov blanket first.
+
+        `role` is parent, child, co-parent, indirect or unrelated. `mutual_information` and its `p_value` are the
+        data's; `added_information` is what the variable adds given the rest of the blanket. `by_value` holds the
+        outcome at each of the variable's values, `rows` their training rows, and `lowest` and `highest` the extremes.
+        The outcome, named in `attrs["outcome"]`, is the probability that the target has `value` (any condition); by
+        default that of its rarest value, or the mean of a number with many.
+
+        >>> pgm.learn_bn(penguins).associations("sex", "male").attrs["outcome"]
+        'P(sex = male)'
+        """
+        effort = effort_for("auto", seed)
+        table = associations(self._network, self._inference, self._schema.index(target), value, effort)
+        warn_if_sampled(effort.standard_error, "Some of the table comes from sampling", " at most")
+        return table
+
+    def export(self, path: Location, storage_options: dict[str, Any] | None = None) -> None:
+        """Writes the network as .bif, .xmlbif or .net, or its graph as .graphml or .dot, by the path's extension.
+
+        Names that the format cannot hold are changed, with a warning, and listed in `<path>.names.json`.
+
+        >>> pgm.learn_bn(penguins).export("penguins.xmlbif")
+        """
+        from pgm_dask.network.formats.export import export  # needs networkx, which loading does not
+
+        export(self._network, self.graph, path, storage_options)
+
+    @cached_property
+    def _inference(self) -> NetworkInference:
+        return NetworkInference(self._network)
+
+    @cached_property
+    def _reversible_edges(self) -> frozenset[tuple[int, int]]:
+        return frozenset(self._reversible)
+
+    def _edge_facts(self, parent: int, child: int) -> dict[str, Any]:
+        return super()._edge_facts(parent, child) | {"direction_fixed": (parent, child) not in self._reversible_edges}

@@ -1,0 +1,1 @@
+"""A network in the file formats of other programs. Start at `export`."""

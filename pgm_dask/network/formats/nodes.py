@@ -1,0 +1,54 @@
+"""A network as other programs see it: variables with named states, and a full table for each."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgm_dask.columns.wording import state_values
+from pgm_dask.core.arrays import Floats
+from pgm_dask.core.errors import SettingsError
+from pgm_dask.core.words import text
+from pgm_dask.network.cpds import MAX_TABLE_CELLS, TableCPD
+from pgm_dask.network.network import Network
+
+_NEVER = "never"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    states: list[str]
+    parents: tuple[int, ...]  # positions in the list of nodes
+    table: Floats  # (states of each parent..., states)
+
+
+def nodes_of(network: Network) -> list[Node]:
+    return [_node(network, index) for index in range(len(network.schema))]
+
+
+def _node(network: Network, index: int) -> Node:
+    """Other programs refuse or drop a variable with one state, so it gets a second one that never occurs."""
+    variable, table = network.schema[index], _table(network, index)
+    states = list(map(text, state_values(variable, network.binnings[index])))
+    if len(states) == 1:
+        states, table = [*states, _NEVER], np.concatenate([table, np.zeros_like(table)], axis=-1)
+    table = np.broadcast_to(table, np.maximum(table.shape, 2))
+    return Node(variable.name, states, network.cpds[index].parents, table)
+
+
+def _table(network: Network, index: int) -> Floats:
+    if isinstance(cpd := network.cpds[index], TableCPD):
+        return cpd.probabilities
+    shape = network.sizes[[*cpd.parents, index]].tolist()
+    if math.prod(shape) > MAX_TABLE_CELLS:
+        raise SettingsError(
+            f"The tree of {network.schema[index].name!r} reads {len(cpd.parents)} parents, so its table would pass the "
+            f"limit of {MAX_TABLE_CELLS:,} cells. Learn with max_parents or cpd='table', or export the graph alone as "
+            ".graphml or .dot."
+        )
+    table = np.empty(shape)
+    for leaf, allowed in cpd.leaves():
+        masks = [allowed.get(parent, np.ones(network.sizes[parent], bool)) for parent in cpd.parents]
+        table[np.ix_(*masks)] = cpd.probabilities[leaf]
+    return table

@@ -1,0 +1,98 @@
+"""A network, or one variable's neighbourhood in it, as a picture."""
+
+from collections.abc import Collection
+
+import networkx as nx
+
+from pgm_dask.core.words import label
+from pgm_dask.drawing.layout import lay_out
+from pgm_dask.drawing.picture import Box, Link, Picture
+from pgm_dask.network.network import Network
+
+Edge = tuple[int, int]
+
+_LONGEST_NAME = 28
+_MOST_NEIGHBOURS = 20
+_MOST_ABREAST = 8  # more names than this fit a page better in columns
+_ALWAYS_LEGIBLE = 45  # links
+_MOST_CROSS_LINKS = 60  # beyond a forest
+
+
+def network_picture(network: Network, reversible: Collection[Edge], target: int | None = None) -> Picture:
+    """Every variable. `reversible` are the edges whose direction the data does not fix."""
+    near = _blanket(network, target) if target is not None else []
+    return _picture(network, reversible, range(len(network.schema)), network.edges, target, near)
+
+
+def neighbourhood_picture(network: Network, reversible: Collection[Edge], target: int) -> Picture:
+    """The target's Markov blanket, and the edges that put each variable in it."""
+    everyone = _blanket(network, target)
+    near = everyone[:_MOST_NEIGHBOURS]
+    shown = {target, *near}
+    families = {target, *(child for parent, child in network.edges if parent == target)}
+    edges = [edge for edge in network.edges if edge[1] in families and shown.issuperset(edge)]
+    caption = f"The nearest {len(near)} of {len(everyone):,} neighbours are drawn. " if near != everyone else ""
+    return _picture(
+        network, reversible, sorted(shown), edges, target, near, caption, sideways=len(near) > _MOST_ABREAST
+    )
+
+
+def _blanket(network: Network, target: int) -> list[int]:
+    """Parents and children, then the children's other parents; of each, the most informative first."""
+    children = [child for child, cpd in enumerate(network.cpds) if target in cpd.parents]
+    direct = {*network.cpds[target].parents, *children}
+    others = {parent for child in children for parent in network.cpds[child].parents} - {target}
+    return sorted(direct | others, key=lambda v: (v not in direct, -network.dependence.information[target, v], v))
+
+
+def _picture(
+    network: Network,
+    reversible: Collection[Edge],
+    variables: Collection[int],
+    edges: list[Edge],
+    target: int | None,
+    near: list[int],
+    caption: str = "",
+    sideways: bool = False,
+) -> Picture:
+    names, information = [variable.name for variable in network.schema], network.dependence.information
+    pairs = nx.Graph()
+    pairs.add_weighted_edges_from((a, b, information[a, b]) for a, b in edges)
+    kept = _strongest(pairs, max(_ALWAYS_LEGIBLE, min(2 * len(variables), len(variables) + _MOST_CROSS_LINKS)), target)
+    if len(kept.edges) < len(pairs.edges):
+        caption += f"Of {len(pairs.edges):,} connections, the {len(kept.edges):,} that matter most are drawn."
+    depths, directed = _depths(kept), set(edges)
+    top = max((information[edge] for edge in edges), default=0) or 1
+
+    def link(a: int, b: int) -> Link:
+        two_way = (a, b) in directed and (b, a) in directed
+        if depths[a] > depths[b] if two_way else (b, a) in directed:
+            a, b = b, a
+        title = f"{label(names[a])} {'↔' if two_way else '→'} {label(names[b])}: {information[a, b]:.3g} nats"
+        strength = float(max(information[a, b], 0) / top) ** 0.5
+        return Link(a, b, strength, title, "both" if two_way else "uncertain" if (a, b) in reversible else "fixed")
+
+    def box(v: int) -> Box:
+        lines = (label(names[v], _LONGEST_NAME),)
+        return Box(v, lines, label(names[v]), "target" if v == target else "near" if v in near else "plain")
+
+    links = [link(a, b) for a, b in kept.edges]
+    return lay_out([box(v) for v in variables], links, caption, sideways=sideways)
+
+
+def _strongest(pairs: nx.Graph, most: int, target: int | None) -> nx.Graph:
+    """A spanning forest, so that what is connected looks it, then the target's links, then the strongest."""
+    kept = nx.maximum_spanning_tree(pairs)
+    rest = sorted(
+        (target not in (a, b), -nats, a, b) for a, b, nats in pairs.edges(data="weight") if not kept.has_edge(a, b)
+    )
+    kept.add_edges_from((a, b) for *_, a, b in rest[: max(most - len(kept.edges), 0)])
+    return kept
+
+
+def _depths(pairs: nx.Graph) -> dict[int, int]:
+    """Steps from the busiest variable. Two-way edges are laid out away from it, which keeps the layers few."""
+    depths: dict[int, int] = {}
+    for component in nx.connected_components(pairs):
+        depths |= nx.single_source_shortest_path_length(pairs, max(sorted(component), key=pairs.degree))
+    return depths

@@ -1,0 +1,1 @@
+"""Probabilities in a network: `questions` one at a time, `rows` many at once."""

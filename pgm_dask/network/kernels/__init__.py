@@ -1,0 +1,1 @@
+"""Compiled loops that count, search, eliminate and sample in networks."""

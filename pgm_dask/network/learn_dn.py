@@ -1,0 +1,42 @@
+"""Learns a dependency network."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from pgm_dask.asking.training import Training
+from pgm_dask.core import settings
+from pgm_dask.learning.common_options import CommonOptions
+from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.network.dependency_network import DependencyNetwork
+from pgm_dask.network.network import Network
+from pgm_dask.network.structure.column_trees import dependency_trees
+from pgm_dask.network.structure.discretisation import BinChoice, code_states, default_bins
+from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.structure.reductions import measure_dependence
+
+_SHRINKAGE = 2.0  # rows; small, since BIC leaves no tiny leaves, yet no zeros may trap a Gibbs sampler
+
+
+def learn_dn(
+    data: Any,
+    *,
+    bins: int | Mapping[str, int | Sequence[Any]] | None = None,
+    smooth: bool = True,
+    **options: Unpack[CommonOptions],
+) -> DependencyNetwork:
+    """Learns a decision tree that predicts each column from the others. The arguments are those of `learn_bn`.
+
+    >>> dn = pgm.learn_dn(penguins)
+    >>> dn.graph.has_edge("species", "island")
+    True
+    """
+    smooth = settings.flag("smooth", smooth)
+    with open_dataset(data, options) as dataset:
+        choice = BinChoice.checked(dataset, bins)
+        table = code_states(dataset, choice)
+        dependence = measure_dependence(table)
+        trees = dependency_trees(table, dependence, Knowledge.none(len(table.schema)))
+    cpds = tuple(tree.as_cpd(_SHRINKAGE * smooth) for tree in trees)
+    chosen = {"bins": default_bins(table.rows)} if choice.count is None else {}
+    training = Training({"bins": choice.setting, "smooth": smooth} | dataset.settings, chosen)
+    return DependencyNetwork(Network(table.schema, table.binnings, cpds, smooth, dependence), training)

@@ -1,0 +1,1 @@
+"""Fits a CPD to each family of a graph."""

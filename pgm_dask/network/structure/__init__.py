@@ -1,0 +1,1 @@
+"""Learns a network's bins and graph. Start at `midbn`."""

@@ -1,0 +1,79 @@
+"""What single edges are worth, each judged on the rows that have its whole family. Nulls then invent nothing."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.network.structure.contingency import Information
+from pgm_dask.network.structure.knowledge import Knowledge, Parents, table_cells
+from pgm_dask.network.structure.order_search import learned_table_limit
+
+# Counts families, on a block at hand or over the cluster: what the last two members say of each other, given the rest.
+Measure = Callable[[Sequence[tuple[int, ...]]], Information]
+Trial = tuple[int, tuple[int, ...], Sequence[int]]  # a child, its parents, and other variables to try beside them
+
+_SIGNIFICANCE = 0.001
+_TELLING, _TELLING_EVIDENCE = 4, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeGains:
+    """For one family, what adding each of some parents would do."""
+
+    parents: Ints
+    net_gains: Floats  # in BIC
+    evidence: Floats  # standard deviations above what chance gains
+
+    def worth_searching(self) -> tuple[int, ...]:
+        """Those that gain; and a few that say much but cost more, which may yet replace a parent that stands in."""
+        order = np.argsort(-self.net_gains, kind="stable")
+        telling = self.most_promising(min(_TELLING, int(np.sum(self.evidence > _TELLING_EVIDENCE))))
+        return (*telling, *self.parents[order[self.net_gains[order] > 0]].tolist())
+
+    def most_promising(self, most: int) -> tuple[int, ...]:
+        return tuple(self.parents[np.argsort(-self.evidence, kind="stable")[:most]].tolist())
+
+
+def edge_gains(
+    trials: Sequence[Trial], sizes: Ints, knowledge: Knowledge, measure: Measure, rows: int
+) -> list[EdgeGains]:
+    """Additions that knowledge or the size of a table rules out are not tried."""
+    tried = []
+    for child, family, others in trials:
+        room = learned_table_limit(rows) // table_cells(sizes, (*family, child)) * (len(family) < knowledge.max_parents)
+        tried.append([p for p in others if p not in family and knowledge.allowed[child, p] and sizes[p] <= room])
+    families = [
+        (*family, parent, child) for (child, family, _), row in zip(trials, tried, strict=True) for parent in row
+    ]
+    found = measure(families) if families else Information(*np.zeros((3, 0)))
+    parameters = np.array([table_cells(sizes, f[:-2]) * (sizes[f[-2]] - 1) * (sizes[f[-1]] - 1) for f in families])
+    net_gains = found.gain - parameters * np.log(np.maximum(found.rows, 2)) / 2
+    evidence = (2 * found.gain - found.freedom) / np.sqrt(2 * np.maximum(found.freedom, 1))
+    ends = np.cumsum([len(row) for row in tried], dtype=int)
+    return [
+        EdgeGains(np.array(row, np.int64), net_gains[end - len(row) : end], evidence[end - len(row) : end])
+        for row, end in zip(tried, ends, strict=True)
+    ]
+
+
+def prune(parents: Parents, knowledge: Knowledge, measure: Measure, level: float = _SIGNIFICANCE) -> Parents:
+    """Drops each family's least significant parent, until every parent is significant given the others.
+
+    In a wide table the level tightens, so that about one pair of all passes by chance.
+    """
+    parents, level = list(parents), min(level, 1 / max(math.comb(len(parents), 2), 1))
+    unchecked = list(range(len(parents)))
+    while edges := [(p, child) for child in unchecked for p in parents[child] if p not in knowledge.required[child]]:
+        p_values = measure([(*_without(parents[child], p), p, child) for p, child in edges]).p_values
+        weakest = {edges[i][1]: edges[i][0] for i in np.argsort(p_values, kind="stable") if p_values[i] > level}
+        for child, parent in weakest.items():
+            parents[child] = _without(parents[child], parent)
+        unchecked = sorted(weakest)
+    return parents
+
+
+def _without(family: tuple[int, ...], parent: int) -> tuple[int, ...]:
+    return tuple(member for member in family if member != parent)

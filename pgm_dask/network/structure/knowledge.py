@@ -1,0 +1,115 @@
+"""What the user knows about the graph. It is checked by name before any row is read, and holds in every step."""
+
+import graphlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pgm_dask.columns.schema import Schema
+from pgm_dask.core import settings
+from pgm_dask.core.arrays import Bools, Ints
+from pgm_dask.core.errors import SettingsError
+from pgm_dask.learning.dataset import Dataset
+from pgm_dask.network.cpds import MAX_TABLE_CELLS
+
+Parents = list[tuple[int, ...]]  # a graph: the parents of each variable
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    allowed: Bools  # [child, parent]
+    required: Parents
+    max_parents: int
+    tier: Ints  # -1 for a variable in none
+
+    @classmethod
+    def none(cls, variables: int) -> "Knowledge":
+        return cls(~np.eye(variables, dtype=bool), [()] * variables, variables, np.full(variables, -1))
+
+
+@dataclass(frozen=True)
+class NamedKnowledge:
+    required: tuple[tuple[str, str], ...]
+    forbidden: tuple[tuple[str, str], ...]
+    tiers: tuple[tuple[str, ...], ...]
+    max_parents: int | None
+
+    @classmethod
+    def checked(cls, dataset: Dataset, required: Any, forbidden: Any, tiers: Any, max_parents: Any) -> "NamedKnowledge":
+        knowledge = cls(
+            _pairs(dataset, "required", required),
+            _pairs(dataset, "forbidden", forbidden),
+            tuple(tuple(sorted(dataset.names("tiers", tier))) for tier in _listed("tiers", tiers)),
+            None if max_parents is None else settings.whole_number("max_parents", max_parents, 0),
+        )
+        knowledge._refuse_contradictions()
+        return knowledge
+
+    def numbered(self, schema: Schema) -> Knowledge:
+        index = schema.indices
+        allowed = ~np.eye(len(schema), dtype=bool)
+        tier = np.full(len(schema), -1)
+        for rank, names in enumerate(self.tiers):
+            tier[[index[name] for name in names]] = rank
+        allowed &= (tier[:, None] >= tier) | (tier[:, None] < 0)
+        for parent, child in self.forbidden:
+            allowed[index[child], index[parent]] = False
+        required: Parents = [()] * len(schema)
+        for parent, child in self.required:
+            required[index[child]] += (index[parent],)
+        return Knowledge(allowed, required, len(schema) if self.max_parents is None else self.max_parents, tier)
+
+    def _refuse_contradictions(self) -> None:
+        tier_of: dict[str, int] = {}
+        for rank, tier in enumerate(self.tiers):
+            for name in tier:
+                if tier_of.setdefault(name, rank) != rank:
+                    raise SettingsError(f"tiers has {name!r} twice. Keep it in one tier.")
+        parents: dict[str, list[str]] = {}
+        for parent, child in self.required:
+            edge = f"{parent!r} -> {child!r}"
+            if (parent, child) in self.forbidden:
+                raise SettingsError(f"The edge {edge} is both required and forbidden. Drop it from one of them.")
+            if tier_of.get(parent, -1) > tier_of.get(child, math.inf):
+                raise SettingsError(f"The required edge {edge} points to an earlier tier. Change required or tiers.")
+            parents.setdefault(child, []).append(parent)
+            if self.max_parents is not None and len(parents[child]) > self.max_parents:
+                raise SettingsError(
+                    f"{child!r} has more required parents than max_parents={self.max_parents}. Raise it."
+                )
+        try:
+            graphlib.TopologicalSorter(parents).prepare()
+        except graphlib.CycleError as error:
+            cycle = " -> ".join(map(repr, error.args[1]))
+            raise SettingsError(f"The required edges form a cycle: {cycle}. Drop one of them.") from None
+
+
+def table_cells(sizes: Ints, family: Iterable[int]) -> int:
+    return math.prod(int(sizes[member]) for member in family)
+
+
+def refuse_large_tables(knowledge: Knowledge, schema: Schema, sizes: Ints) -> None:
+    for child, parents in enumerate(knowledge.required):
+        if (cells := table_cells(sizes, (*parents, child))) > MAX_TABLE_CELLS:
+            raise SettingsError(
+                f"The {len(parents)} required parents of {schema[child].name!r} need a table of {cells:,} cells, over "
+                f'the limit of {MAX_TABLE_CELLS:,}. Use cpd="tree", or require fewer.'
+            )
+
+
+def _listed(option: str, value: Any) -> list[Any]:
+    if isinstance(value, str) or not isinstance(value, Iterable | None):
+        raise SettingsError(f"{option} must be a list, not {value!r}.")
+    return [] if value is None else list(value)
+
+
+def _pairs(dataset: Dataset, option: str, value: Any) -> tuple[tuple[str, str], ...]:
+    pairs = _listed(option, value)
+    for pair in pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise SettingsError(f"{option} must hold (parent, child) pairs, not {pair!r}.")
+        dataset.names(option, pair)
+    return tuple(sorted({(parent, child) for parent, child in pairs}))

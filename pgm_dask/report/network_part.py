@@ -1,0 +1,55 @@
+"""A network's part of a report: its graph, each variable's CPD, and what goes with the target."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm_dask.asking.model import Model
+from pgm_dask.drawing.markup import svg
+from pgm_dask.network.bayesian_network import BayesianNetwork
+from pgm_dask.network.graph_picture import network_picture
+from pgm_dask.network.network_model import NetworkModel
+from pgm_dask.report.cpd_tables import cases_of, cpd_tables
+from pgm_dask.report.part import Part, information
+from pgm_dask.report.target_section import associations, dependences
+
+
+def network_part(model: NetworkModel, target: int | None, members: Sequence[Model]) -> Part:
+    network = model._network
+    explained = np.array([information(*cases_of(cpd)) for cpd in network.cpds])
+    picture = network_picture(network, model._reversible_edges, target)
+    shown = {"graph": svg(picture), "caption": picture.caption}
+    data = {"edges": _edges(model, members), "cpds": cpd_tables(network)}
+    if target is not None:
+        near = model._picture(target)
+        shown |= {"neighbourhood": svg(near), "neighbourhood_caption": near.caption}
+        if isinstance(model, BayesianNetwork):
+            study, data["effects"] = associations(model, target)
+        else:
+            study = dependences(network, target)
+        shown |= study
+    gain = float(explained.sum())
+    return Part("bayesian" if isinstance(model, BayesianNetwork) else "dependency", gain, explained, shown, data)
+
+
+def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]]:
+    """Strongest first."""
+    network = model._network
+    joined = Counter(
+        pair
+        for member in members
+        if isinstance(member, NetworkModel)
+        for pair in set(map(frozenset, member._network.edges))
+    )
+    return [
+        {
+            "parent": parent,
+            "child": child,
+            "nats": round(float(network.dependence.information[parent, child]), 5),
+            "uncertain": (parent, child) in model._reversible_edges,
+            "members": f"{joined[frozenset((parent, child))]} of {len(members)}" if len(members) > 1 else None,
+        }
+        for parent, child in sorted(network.edges, key=lambda edge: -network.dependence.information[edge])
+    ]

@@ -1,1 +1,0 @@
-"""Grids, bins, information and univariate distributions: arithmetic on counts."""

@@ -1,0 +1,1 @@
+"""Reads CSV and TSV as people save them."""

@@ -1,0 +1,69 @@
+"""Lazy Dask frames of answers. The function, and so the model that it holds, enters the graph once."""
+
+import datetime
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+from dask.delayed import delayed
+
+from pgm_dask.columns.schema import Schema
+
+_OBJECTS: list[tuple[Callable[[pa.DataType], bool], Callable[[str], Any]]] = [
+    (pa.types.is_boolean, {"False": False, "True": True}.__getitem__),
+    (pa.types.is_date, datetime.date.fromisoformat),
+    (pa.types.is_time, datetime.time.fromisoformat),
+    (pa.types.is_decimal, Decimal),
+    (pa.types.is_binary, str.encode),
+]
+
+
+def empty_like(rows: Any) -> pd.DataFrame | None:
+    """The columns and types of a Dask dataframe; None for anything else."""
+    return rows._meta if isinstance(rows, dd.DataFrame) else None
+
+
+def with_objects(partition: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Reads back the text that Dask makes of a column of objects, such as dates, or booleans beside nulls."""
+    partition = partition.copy(deep=False)
+    for name, column in partition.items():
+        if isinstance(column.dtype, pd.StringDtype) and str(name) in schema.indices:
+            dtype = schema[schema.indices[str(name)]].dtype
+            if parse := next((parse for matches, parse in _OBJECTS if matches(dtype)), None):
+                with suppress(ValueError, LookupError, ArithmeticError):  # other text is refused when it is coded
+                    values = {text: parse(text) for text in column.dropna().unique()}
+                    partition[name] = column.astype(object).map(values).astype(object)
+    return partition
+
+
+def map_rows(name: str, function: Callable[[pd.DataFrame], Any], rows: Any, meta: Any) -> Any:
+    return rows.map_partitions(_call, _shared(function), meta=meta, enforce_metadata=False, token=name)
+
+
+def generate(function: Callable[[int], pd.DataFrame], parts: int, meta: pd.DataFrame) -> Any:
+    """A frame whose partition i is `function(i)`."""
+    shared, name = _shared(function), f"sample-{uuid.uuid4().hex}"
+    tasks = [delayed(_call)(part, shared, dask_key_name=(name, part)) for part in range(parts)]
+    with dask.config.set({"dataframe.convert-string": False}):  # it would turn booleans and dates into text
+        return dd.from_delayed(tasks, meta, verify_meta=False)
+
+
+def warn_from_task(message: str, category: type[Warning], stacklevel: int) -> None:
+    """Warns here, and from a worker on its clients too."""
+    from distributed import warn
+
+    warn(message, category, stacklevel)
+
+
+def _shared(function: Callable[..., Any]) -> Any:
+    return delayed(function, name=f"model-{uuid.uuid4().hex}", traverse=False)
+
+
+def _call(argument: Any, function: Callable[[Any], Any]) -> Any:
+    return function(argument)

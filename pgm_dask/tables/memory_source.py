@@ -1,0 +1,75 @@
+"""pandas frames and Arrow tables. Their slices travel inside the graph, so a lost worker loses nothing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pgm_dask.tables import schemas
+from pgm_dask.tables.filters import Filter, RowFilter
+from pgm_dask.tables.frames import pandas_types, require_unique, to_arrow
+from pgm_dask.tables.sized_source import Read, StoredSource
+from pgm_dask.tables.tiling import NARROWEST, Span
+
+PART_ROWS = 65_536  # a table in memory can be cut anywhere
+
+
+class TableSource(StoredSource):
+    _label = "read-table"
+
+    def __init__(self, name: str, table: pa.Table, dtypes: dict[str, str], filters: Sequence[Filter]) -> None:
+        self.name = name
+        self.schema = schemas.unify([(name, table.schema)])
+        self.pandas_types = {column: dtypes[column] for column in self.schema.names if column in dtypes}
+        self._table = table
+        self._rows = [min(PART_ROWS, table.num_rows - start) for start in range(0, table.num_rows, PART_ROWS)]
+        self._filter = RowFilter(filters, self.schema)
+
+    def _sizes(self, schema: pa.Schema, *, encoded: bool) -> NDArray[np.float64]:
+        widths = [self._table[name].nbytes / max(1, self._table.num_rows) for name in schema.names]
+        return np.outer(self._rows, np.maximum(widths, NARROWEST)).astype(np.float64)
+
+    def _reader(self, spans: Sequence[Span], schema: pa.Schema, *, encoded: bool) -> Read:
+        runs: list[list[int]] = []
+        for span in spans:
+            start = span.part * PART_ROWS + span.start
+            if runs and sum(runs[-1]) == start:
+                runs[-1][1] += span.rows
+            else:
+                runs.append([start, span.rows])
+        table = self._table.select(schema.names)
+        slices = [table.slice(start, rows) for start, rows in runs]
+        return _Slice(pa.concat_tables(slices) if len(slices) > 1 else slices[0], schema)
+
+
+def from_pandas(frame: pd.DataFrame, filters: Sequence[Filter]) -> TableSource:
+    return TableSource("the dataframe", to_arrow(frame), pandas_types(frame), filters)
+
+
+def from_arrow(table: pa.Table, filters: Sequence[Filter]) -> TableSource:
+    require_unique(table.column_names, "the Arrow table")
+    for name, values in schemas.recorded_ranges(table.schema, table.num_rows).items():
+        table = table.append_column(name, pa.array(np.arange(values.start, values.stop, values.step)))
+    return TableSource("the Arrow table", table, schemas.recorded_types(table.schema, table.schema), filters)
+
+
+class _Slice:
+    def __init__(self, table: pa.Table, schema: pa.Schema) -> None:
+        self._table, self._schema = table, schema
+
+    def __call__(self) -> pa.Table:
+        return schemas.conform(self._table, self._schema, "the table")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled slice would carry the whole table's buffers.
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self._table.schema) as stream:
+            stream.write_table(self._table)
+        return _restore, (sink.getvalue(), self._schema)
+
+
+def _restore(buffer: pa.Buffer, schema: pa.Schema) -> _Slice:
+    return _Slice(pa.ipc.open_stream(buffer).read_all(), schema)

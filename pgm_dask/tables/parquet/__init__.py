@@ -1,0 +1,1 @@
+"""Reads Parquet: footers on the driver, row groups in tasks."""

@@ -1,0 +1,124 @@
+"""One schema for files or partitions that differ, and each part's values in that schema."""
+
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgm_dask.core.errors import DataError
+from pgm_dask.tables.frames import EXTENSION_DTYPE, is_unnamed_index
+
+# Few of Arrow's functions take views.
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_TEXT = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary()}
+
+
+def is_text(stored: pa.DataType) -> bool:
+    return not isinstance(stored, pa.BaseExtensionType) and stored in _TEXT
+
+
+def value_type(stored: pa.DataType) -> pa.DataType:
+    return stored.value_type if pa.types.is_dictionary(stored) else stored
+
+
+def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
+    """Every column of any of these named schemas, in a type that holds the values of all."""
+    types: dict[str, pa.DataType] = {}
+    origins: dict[str, str] = {}
+    for where, schema in schemas:
+        for name, stored in zip(schema.names, map(_plain, schema.types), strict=True):
+            if name not in types or pa.types.is_null(types[name]):
+                types[name], origins[name] = stored, where
+            elif stored != types[name]:
+                try:
+                    types[name] = _common(types[name], stored)
+                except pa.ArrowException:
+                    raise DataError(
+                        f"Column {name!r} is {value_type(types[name])} in {origins[name]} but {value_type(stored)} "
+                        f"in {where}. Rewrite one of them so that the types agree."
+                    ) from None
+    return pa.schema([(name, stored) for name, stored in types.items() if not is_unnamed_index(name)])
+
+
+def untyped(schema: pa.Schema, names: Container[str]) -> pa.Schema:
+    """The schema with these columns as nulls, which unify with any type."""
+    return pa.schema([(field.name, pa.null()) if field.name in names else field for field in schema])
+
+
+def with_dictionaries(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([(f.name, pa.dictionary(pa.int32(), f.type)) if is_text(f.type) else f for f in schema])
+
+
+def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:
+    """The schema's columns in its types, null where absent."""
+    if table.schema.equals(schema):
+        return table
+    present = set(table.column_names)
+    columns = []
+    for name, wanted in zip(schema.names, schema.types, strict=True):
+        try:
+            columns.append(_cast(table[name], wanted) if name in present else pa.nulls(table.num_rows, wanted))
+        except pa.ArrowException as error:
+            raise DataError(
+                f"Column {name!r} of {where} does not fit {value_type(wanted)}, the column's type ({error}). "
+                "Give it the same type everywhere."
+            ) from None
+    return pa.table(columns, schema=schema) if columns else table.select([])
+
+
+def recorded_types(written: pa.Schema, unified: pa.Schema) -> dict[str, str]:
+    """The extension dtypes that pandas noted on writing, for the columns that other files did not widen."""
+    noted = {str(column.get("field_name")): str(column.get("numpy_type")) for column in _notes(written, "columns")}
+    types = dict(zip(unified.names, unified.types, strict=True))
+    kept = {field.name for field in written if field.type == types.get(field.name)}
+    return {name: dtype for name, dtype in noted.items() if name in kept and EXTENSION_DTYPE.fullmatch(dtype)}
+
+
+def recorded_text(schema: pa.Schema) -> set[str]:
+    """The columns that pandas noted as text, among them any that went into folder names."""
+    return {
+        str(column.get("field_name"))
+        for column in _notes(schema, "columns")
+        if column.get("pandas_type") == "unicode" or column.get("numpy_type") in ("str", "string")
+    }
+
+
+def recorded_ranges(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """A named RangeIndex, which pandas notes as three numbers instead of storing it."""
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in _notes(schema, "index_columns")
+        if isinstance(index, Mapping) and not is_unnamed_index(index["name"])
+    }
+    return {name: values for name, values in ranges.items() if len(values) == rows and name not in schema.names}
+
+
+def _notes(schema: pa.Schema, key: str) -> list[Any]:
+    return list((schema.pandas_metadata or {}).get(key, []))
+
+
+def _plain(stored: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(stored):  # the labels of several parts may outgrow a narrow index
+        return pa.dictionary(pa.int32(), _plain(stored.value_type), stored.ordered)
+    return stored if isinstance(stored, pa.BaseExtensionType) else _WITHOUT_VIEWS.get(stored, stored)
+
+
+def _common(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(first) or pa.types.is_dictionary(second):
+        ordered = all(getattr(stored, "ordered", pa.types.is_null(stored)) for stored in (first, second))
+        return pa.dictionary(pa.int32(), _common(value_type(first), value_type(second)), ordered)
+    if getattr(first, "tz", None) and getattr(second, "tz", None):  # the same instants, shown in the first zone
+        second = pa.timestamp(second.unit, first.tz)
+    both = [pa.schema([("", first)]), pa.schema([("", second)])]
+    return pa.unify_schemas(both, promote_options="permissive").types[0]
+
+
+def _cast(values: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray | pa.Array:
+    if values.type == wanted:
+        return values
+    if values.null_count == len(values) and not pa.types.is_dictionary(values.type):
+        return pa.nulls(len(values), wanted)
+    if pa.types.is_dictionary(wanted) and not pa.types.is_dictionary(values.type):
+        values = pc.dictionary_encode(values.cast(wanted.value_type))
+    return values.cast(wanted)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from pgm_dask.core.arrays import offsets
+from pgm_dask.jpt.kernels.smoothing import Counts, Line, Smoother, Smoothing, Walk
+
+CELLS = 60
+LOW = np.arange(CELLS) < 35
+# The root cuts the variable itself; its left child splits on another.
+WALK = Walk(
+    depth=np.array([0, 1, 2, 2, 1]),
+    spans=np.array([[0, 3], [0, 2], [0, 1], [1, 2], [2, 3]]),
+    is_leaf=np.array([False, False, True, True, True]),
+    entered_by=np.array([-1, 0, 1, 1, 0]),
+    admits=np.array([LOW, LOW, LOW, ~LOW, ~LOW]),
+)
+LINE = Line(0, np.arange(CELLS), np.random.default_rng(0).dirichlet(np.full(CELLS, 9)), np.arange(CELLS) != 10)
+
+
+def counted(seed):
+    dense = np.random.default_rng(seed).poisson([LOW * 0.5, LOW * 2, ~LOW * 1.0])
+    return dense, Counts(offsets((dense > 0).sum(axis=1)), np.nonzero(dense)[1].astype(np.int32), dense[dense > 0])
+
+
+def naive_spread(counts, prior, width):
+    cells, own, shape = np.arange(CELLS), counts * LINE.joined, prior * LINE.joined
+    variance = np.cov(cells, aweights=own + shape, ddof=0) * width**2 * own.sum() ** -0.4 / 2
+    decay = min(np.roots([variance, -2 * variance - 2, variance]))  # 2 d / (1 - d)^2 is the variance
+    kernel = np.linalg.matrix_power(decay ** np.abs(cells[:, None] - cells), 2)
+    spread = shape * (kernel @ own) / (kernel @ shape)
+    return np.where(LINE.joined, spread * own.sum() / spread.sum(), counts)
+
+
+def naive_nodes(dense, strength, width, floor):
+    def child(parent, box, counts):
+        prior, whole = parent * box / (parent @ box), LINE.base * box / (LINE.base @ box)
+        total = (naive_spread(counts, prior, width) if width else counts) + strength * prior + floor * whole
+        return total / total.sum()
+
+    left = child(LINE.base, LOW, dense[0] + dense[1])
+    leaves = child(left, LOW, dense[0]), child(left, LOW, dense[1]), child(LINE.base, ~LOW, dense[2])
+    return np.array([LINE.base, left, *leaves])
+
+
+@pytest.mark.parametrize("smoothing", [Smoothing(0.5, floor=1.0), Smoothing(8.0, 0.8), Smoothing(100.0, 4.0)])
+def test_leaves_and_scores_match_dense_matrices(smoothing):
+    (dense, counts), (held_dense, held) = counted(1), counted(2)
+    expected, smoother = naive_nodes(dense, *smoothing), Smoother(WALK, LINE, counts)
+    for at_once in (1, 2, 5):
+        np.testing.assert_allclose(np.vstack(list(smoother.leaves(smoothing, at_once))), expected[2:], rtol=1e-6)
+    logs = np.log(np.where(expected > 0, expected, 1))
+    scores = [held_dense[first:end].sum(axis=0) @ row for (first, end), row in zip(WALK.spans, logs, strict=True)]
+    assert smoother.scores(smoothing, held, np.ones(5, bool)) == pytest.approx(scores)

@@ -1,0 +1,156 @@
+import datetime
+import gzip
+
+import pyarrow as pa
+import pytest
+
+from pgm_dask import DataError, DataWarning
+from pgm_dask.tables.opening import open_source
+
+pytestmark = pytest.mark.filterwarnings("error::pgm_dask.DataWarning")
+
+CLEAN = 'Age,age,member,note\n1,0.5,yes,"a, ""b""\nc"\n20,-1e3,no,NA\n,2,yes,#1\n'
+VALUES = {"Age": [1, 20, None], "age": [0.5, -1000.0, 2.0], "member": ["yes", "no", "yes"]}
+VALUES["note"] = ['a, "b"\nc', "NA", "#1"]
+
+
+def delimited(mark):
+    return CLEAN.replace(",", mark).replace(f"a{mark} ", "a, ")
+
+
+@pytest.fixture
+def read_text(tmp_path, read):
+    def read_text(content, name="données [1].csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read(tmp_path / name).to_pydict()
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        delimited(";"),
+        delimited("\t"),
+        delimited("|"),
+        delimited(", "),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r\n", 1),
+        "Members, as of May\n\n" + delimited(";"),
+        "Members,,,\n,,,\n" + CLEAN + ",,,\n",
+        "sep=;\n" + delimited(";"),
+        CLEAN.replace("NA\n", "NA\n\n  \n") + "\n\n",
+        CLEAN.replace("note\n", "note,\n").replace('c"\n', 'c",\n').replace("NA", "NA,").replace("#1", "#1,"),
+    ],
+)
+def test_dialects(read_text, text):
+    assert repr(read_text(text)) == repr(VALUES)
+
+
+def test_compressed_and_unusually_named_files(read_text):
+    assert read_text(pa.compress(CLEAN.encode(), "zstd", asbytes=True), "a.csv.zst") == VALUES
+    assert read_text(gzip.compress(CLEAN.encode()), "a.csv.gz") == read_text(CLEAN, "export.txt") == VALUES
+
+
+DAYS = [datetime.date(2024, 2, 1), datetime.date(2024, 2, 13)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "remark"),
+    [
+        (["true", "FALSE"], [True, False], None),
+        (["T", "F", "y", "0x1F", "1_000"], None, None),
+        (["NA", "null"], None, None),
+        ([str(2**53 + 1), "", "+4"], [2**53 + 1, None, 4], None),
+        ([str(2**64 - 1)], [2**64 - 1], None),
+        (["1.5", "-Inf", ".5"], [1.5, float("-inf"), 0.5], None),
+        (["2024-02-01", "2024-02-13"], DAYS, None),
+        (["01/02/2024", "13/02/2024"], DAYS, None),
+        (["2/1/2024", "2/13/2024"], DAYS, None),
+        (["1.2.2024", "13.2.2024"], DAYS, None),
+        (["Feb 1, 2024", "Feb 13, 2024"], DAYS, None),
+        (["1 February 2024", "13 February 2024"], DAYS, None),
+        (["2/13/2024 1:05 PM"], [datetime.datetime(2024, 2, 13, 13, 5)], None),
+        (["2024-02-01T10:00:00+01:00"], [datetime.datetime(2024, 2, 1, 9, tzinfo=datetime.UTC)], None),
+        (["10:30:00", ""], [datetime.time(10, 30), None], None),
+        (["1", "NA", "?"], [1, None, None], "'NA', '\\?' among its values, read as missing"),
+        (["1,5", "2", "1.234,5"], [1.5, 2.0, 1234.5], "'1,5' was read as 1.5"),
+        (["1,234.5", "2"], [1234.5, 2.0], "'1,234.5' was read as 1234.5"),
+        (["1.200", "3"], [1.2, 3.0], "read as decimal points"),
+        (["1,200", "3"], None, "looks like numbers.*'1,200'"),
+        (["12", "007"], None, "looks like numbers.*'007'"),
+        (["$5", "$6.50"], None, "looks like numbers"),
+        (["1", "2", "about 3"], None, "looks like numbers.*'about 3'"),
+        (["Oslo", "oslo "], None, "look alike but were kept apart, such as 'Oslo' and 'oslo '"),
+        (["Zo\u00eb", "Zoe\u0308"], None, "look alike"),
+        (["9" * 25], None, "looks like numbers"),
+        (["01/02/2024", "03/04/2024"], None, "looks like dates"),
+        (["2024-02-30", "2024-02-01"], None, "looks like dates"),
+    ],
+)
+def test_spellings(read_text, cells, values, remark):
+    text = "row;x\n" + "".join(f"{row};{cell}\n" for row, cell in enumerate(cells))
+    if remark:
+        with pytest.warns(DataWarning, match=f"'x'.*{remark}"):
+            found = read_text(text)["x"]
+    else:
+        found = read_text(text)["x"]
+    assert found == (values or cells)
+    assert list(map(type, found)) == list(map(type, values or cells))
+
+
+def test_a_decimal_comma_in_every_cell(read_text):
+    with pytest.warns(DataWarning, match="commas"):
+        assert read_text("Title\na;b\n" + "1,5;2,5\n" * 3) == {"a": [1.5] * 3, "b": [2.5] * 3}
+
+
+def test_a_label_far_down_decides_the_type(read_text):
+    with pytest.warns(DataWarning, match="'x1'"):
+        assert read_text("a\n" + "1\n" * 30_000 + "x1\n")["a"][-2:] == ["1", "x1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "remark", "values"),
+    [
+        (",a\n0,x\n", "without a heading", {"a": ["x"]}),
+        ("1,x\n2,y\n", "taken as the header", {"1": [2], "x": ["y"]}),
+        ("a,b\nx,1\nTotal,1\n", "looks like a total", {"a": ["x", "Total"], "b": [1, 1]}),
+        ("From,me,,\na,b,c,d\n1,2,3,4\n", "above the header", {"a": [1], "b": [2], "c": [3], "d": [4]}),
+    ],
+)
+def test_doubtful_layouts_draw_a_warning(read_text, text, remark, values):
+    with pytest.warns(DataWarning, match=remark):
+        assert read_text(text) == values
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b,c\n1,2,3\n4,5", "row 2 .* has 2 cell"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "row 3 .* has 3 cell"),
+        ("a,b\n" + "1,2\n" * 30_000 + "1,2,3\n", "30002"),
+        ('a,b\n1,"x\n2,y\n', "balanced quotes"),
+        ("a,a\n1,2\n", "is named 'a'"),
+        ("a,b\né,1\n".encode("latin-1"), "not utf-8"),
+        ("\n\n", "only blank lines"),
+    ],
+    ids=range(7),
+)
+def test_broken_files_are_named(read_text, content, cause):
+    with pytest.raises(DataError, match=cause) as caught:
+        read_text(content, "broken.csv")
+    assert "broken.csv" in str(caught.value)
+
+
+def test_several_files_get_one_type_their_keys_and_a_watch(tmp_path, read):
+    for folder, text in (("k=01", "a,b\n1,x\n"), ("k=02", "c;a\ny;2.5\n")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "part.csv").write_text(text)
+    source = open_source(tmp_path)
+    assert read(source).to_pydict() == {"a": [1, 2.5], "b": ["x", None], "c": [None, "y"], "k": ["01", "02"]}
+    assert len(source.files()) == 2
+    (tmp_path / "k=01" / "part.csv").write_text("a,b\n")
+    with pytest.raises(DataError, match="changed"):
+        source.check_unchanged()
