@@ -16,7 +16,7 @@ class JointTree:
     """A leaf gives no probability to cells outside its box."""
 
     partition: Partition
-    binnings: tuple[Binning, ...]  # the levels that splits read, by variable
+    binnings: tuple[Binning, ...]  # the bins that splits read, by variable
     rows: Ints  # training rows in each leaf
     pieces: tuple[Pieces, ...]  # by variable
 

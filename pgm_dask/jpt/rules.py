@@ -1,4 +1,4 @@
-"""A tree's leaves in words."""
+"""A tree's leaves in words, for `leaves`, pictures and reports."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from pgm_dask.jpt.joint_tree import JointTree
 
 class Place(NamedTuple):
     path: tuple[str, ...]  # a condition for each split on the way down
-    box: dict[int, tuple[Bools, str]]  # by variable: the levels still allowed, and the same in words
+    box: dict[int, tuple[Bools, str]]  # by variable: the bins still allowed, and the same in words
 
     @property
     def rule(self) -> str:

@@ -90,11 +90,11 @@ class TreeInference:
             for leaves, probabilities in pieces.batches(possible):
                 bounds[leaves] += _log((probabilities * peak).max(axis=1))
         # Cost, leaf, the rank of each discrete variable's cell, and the first of them that may still get worse.
-        heap = [(-float(bounds[leaf]), int(leaf), (0,) * len(discrete), 0) for leaf in possible]
-        heapq.heapify(heap)
+        queue = [(-float(bounds[leaf]), int(leaf), (0,) * len(discrete), 0) for leaf in possible]
+        heapq.heapify(queue)
         opened: dict[int, list[tuple[Ints, Floats]]] = {}
-        while heap and heap[0][0] < np.inf:
-            cost, leaf, ranks, free = heapq.heappop(heap)
+        while queue and queue[0][0] < np.inf:
+            cost, leaf, ranks, free = heapq.heappop(queue)
             choices = opened[leaf] = opened.get(leaf) or self._choices(leaf, peaks)
             cells = np.array([ranked[0] for ranked, _ in choices])
             cells[discrete] = [choices[v][0][rank] for v, rank in zip(discrete, ranks, strict=True)]
@@ -103,7 +103,7 @@ class TreeInference:
                 scores, rank = choices[discrete[i]][1], ranks[i]
                 if rank + 1 < len(scores):
                     worse = (*ranks[:i], rank + 1, *ranks[i + 1 :])
-                    heapq.heappush(heap, (cost + float(scores[rank] - scores[rank + 1]), leaf, worse, i))
+                    heapq.heappush(queue, (cost + float(scores[rank] - scores[rank + 1]), leaf, worse, i))
 
     def _choices(self, leaf: int, peaks: list[Floats]) -> list[tuple[Ints, Floats]]:
         """For each variable its possible cells, best first, with their log scores."""

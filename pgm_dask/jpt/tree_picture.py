@@ -26,7 +26,7 @@ LONGEST_RULE = 300  # a set may hold thousands of labels
 def node_conditions(schema: Schema, tree: JointTree) -> list[str]:
     """What each node's rows have that its sibling's lack."""
     places, partition = leaf_places(schema, tree), tree.partition
-    below_root = zip(partition.spans[1:, 0], partition.depth[1:], strict=True)
+    below_root = zip(partition.leaf_ranges[1:, 0], partition.depth[1:], strict=True)
     return ["all rows"] + [label(places[leaf].path[depth - 1], LONGEST_RULE) for leaf, depth in below_root]
 
 
@@ -76,7 +76,7 @@ def tree_picture(schema: Schema, tree: JointTree, target: int | None = None) -> 
                 heapq.heappush(waiting, (-shares[child], int(child)))
 
     def box(node: int) -> Box:
-        first, end = partition.spans[node].tolist()
+        first, end = partition.leaf_ranges[node].tolist()
         facts = [f"{percent(shares[node])} of rows"]
         if node not in opened:
             facts.append(f"leaf {first}" if end - first == 1 else counted(end - first, "leaf", "leaves"))

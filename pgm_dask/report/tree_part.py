@@ -28,7 +28,7 @@ def tree_part(model: JointProbabilityTree, target: int | None, charts: list[Char
             "conditions": node_conditions(schema, tree),
             "rows": partition.totals(tree.rows).tolist(),
             "parents": partition.parent.tolist(),
-            "spans": partition.spans.tolist(),
+            "leaf_ranges": partition.leaf_ranges.tolist(),
         },
         "leaves": {
             "nodes": partition.leaves.tolist(),
@@ -72,14 +72,14 @@ def _study(tree: JointTree, target: int, outcome: Outcome, rules: list[list[str]
         {"leaf": leaf, "rule": rules[leaf], "rows": int(tree.rows[leaf]), "outcome": outcome.words[nodes[leaf]]}
         for leaf in dict.fromkeys(ranked[:_EXTREME_LEAVES] + ranked[-_EXTREME_LEAVES:])
     ]
-    own = _by_level(tree, target).T * tree.weights  # (the target's levels, leaves)
-    joints = {v: own @ _by_level(tree, v) for v in range(len(tree.pieces)) if v != target}
+    own = _by_bin(tree, target).T * tree.weights  # (the target's bins, leaves)
+    joints = {v: own @ _by_bin(tree, v) for v in range(len(tree.pieces)) if v != target}
     rows = [{"index": v, "nats": information(joint.sum(axis=1), normalised(joint))} for v, joint in joints.items()]
     rows.sort(key=lambda row: -row["nats"])
     return {"extremes": extremes, "associations": rows, "outcome": outcome.name, "overall": outcome.words[0]}
 
 
-def _by_level(tree: JointTree, variable: int) -> Floats:
-    """(leaves, levels) probabilities."""
+def _by_bin(tree: JointTree, variable: int) -> Floats:
+    """(leaves, bins) probabilities."""
     batches = tree.pieces[variable].batches(np.arange(len(tree.rows)))
     return np.array([tree.binnings[variable].totals(row) for _, cells in batches for row in cells])

@@ -14,7 +14,7 @@ def test_one_blob_is_one_cluster(correlation, rows):
 
 
 @pytest.mark.parametrize("law", ["uniform", "exponential", "lognormal", "standard_cauchy"])
-def test_one_heap_of_another_shape_is_one_cluster(rng, law):
+def test_one_mode_of_another_shape_is_one_cluster(rng, law):
     assert len(pgm.learn_clusters(pd.DataFrame(getattr(rng, law)(size=(2000, 3))).add_prefix("x")).leaves) == 1
 
 

@@ -9,49 +9,48 @@ from pgm_dask.core.jit import inner, scratch_kernel
 
 
 class Routes(NamedTuple):
-    """Nodes come level by level. A row that lacks a split's variable draws its side, with odds set by a guide."""
+    """Nodes come depth by depth. A row that lacks a split's variable draws its side, by a surrogate split."""
 
     variable: Ints  # -1 for a leaf
-    goes_right: Bools  # (nodes, levels)
-    guide: Ints  # the variable that says most about the side
-    chances: Floats  # (nodes, levels) of going right, by the guide's code
+    goes_right: Bools  # (nodes, bins)
+    surrogate: Ints  # the variable that says most about the side
+    chances: Floats  # (nodes, bins) of going right, by the surrogate's code
     depth: Ints
     seed: int
 
 
 def group_rows(codes: Codes, sizes: Ints, start: int, routes: Routes, order: Ints) -> tuple[Ints, Floats]:
-    """Sorts the rows in `order` by leaf, stably. Returns each node's span of it, and the nats that its draws cost."""
-    spans, drawn = np.zeros((len(routes.variable), 2), np.int64), np.zeros(len(routes.variable))
-    spans[0, 1] = len(order)
-    _group(codes, sizes, start, *routes, order, np.empty_like(order), spans, drawn)
-    return spans, drawn
+    """Sorts the rows in `order` by leaf, stably. Returns each node's bounds in it, and the nats that its draws cost."""
+    bounds, drawn = np.zeros((len(routes.variable), 2), np.int64), np.zeros(len(routes.variable))
+    bounds[0, 1] = len(order)
+    _group(codes, sizes, start, routes, order, np.empty_like(order), bounds, drawn)
+    return bounds, drawn
 
 
-def count_cells(cells: Ints, size: int, order: Ints, spans: Ints) -> tuple[Ints, Ints, Ints]:
-    """Sparse counts for each span of rows: how many distinct cells it has, then those cells and their counts."""
-    room = min(len(order), len(spans) * size)
-    distinct, found, counts = np.zeros(len(spans), np.int64), np.empty(room, np.int32), np.empty(room, np.int64)
-    used = _count(cells, order, spans, np.zeros(size + 1, np.int64), distinct, found, counts)
+def count_cells(cells: Ints, size: int, order: Ints, bounds: Ints) -> tuple[Ints, Ints, Ints]:
+    """Sparse counts for each run of `order`: how many distinct cells it has, then those cells and their counts."""
+    room = min(len(order), len(bounds) * size)
+    distinct, found, counts = np.zeros(len(bounds), np.int64), np.empty(room, np.int32), np.empty(room, np.int64)
+    used = _count(cells, order, bounds, np.zeros(size + 1, np.int64), distinct, found, counts)
     return distinct, found[:used], counts[:used]
 
 
 @scratch_kernel
 def _group(
-    codes: Codes, sizes: Ints, start: int,
-    variable: Ints, sides: Bools, guide: Ints, chances: Floats, depth: Ints, seed: int,
-    order: Ints, waiting: Ints, spans: Ints, drawn: Floats,
-) -> None:  # fmt: skip
+    codes: Codes, sizes: Ints, start: int, routes: Routes, order: Ints, waiting: Ints, bounds: Ints, drawn: Floats
+) -> None:
+    variable, sides, surrogate, chances, depth, seed = routes
     child = 1
     for node in range(len(variable)):
         if variable[node] < 0:
             continue
         column, null = codes[variable[node]], sizes[variable[node]]
-        goes_right, rows = sides[node], order[spans[node, 0] : spans[node, 1]]
+        goes_right, rows = sides[node], order[bounds[node, 0] : bounds[node, 1]]
         lefts = rights = np.uint64(0)  # unsigned, to spare the check for negative indices
         for i in range(len(rows)):
             row = rows[i]
             if column[row] == null:
-                chance = chances[node, codes[guide[node], row]]
+                chance = chances[node, codes[surrogate[node], row]]
                 right = _row_draw(seed, start + row, depth[node]) < chance
                 drawn[node] -= np.log(chance if right else 1 - chance)
             else:
@@ -61,21 +60,21 @@ def _group(
             lefts += np.uint64(not right)
         for moved in range(rights):
             rows[lefts + moved] = waiting[moved]
-        spans[child, 0], spans[child + 1, 1] = spans[node, 0], spans[node, 1]
-        spans[child, 1] = spans[child + 1, 0] = spans[node, 0] + np.int64(lefts)
+        bounds[child, 0], bounds[child + 1, 1] = bounds[node, 0], bounds[node, 1]
+        bounds[child, 1] = bounds[child + 1, 0] = bounds[node, 0] + np.int64(lefts)
         child += 2
 
 
 @scratch_kernel
-def _count(cells: Ints, order: Ints, spans: Ints, tally: Ints, distinct: Ints, found: Ints, counts: Ints) -> int:
+def _count(cells: Ints, order: Ints, bounds: Ints, tally: Ints, distinct: Ints, found: Ints, counts: Ints) -> int:
     used = 0
-    for span in range(len(spans)):
-        for i in range(spans[span, 0], spans[span, 1]):
+    for run in range(len(bounds)):
+        for i in range(bounds[run, 0], bounds[run, 1]):
             tally[cells[order[i]]] += 1
         for cell in range(len(tally) - 1):  # the last is for nulls
             if tally[cell]:
                 found[used], counts[used], tally[cell] = cell, tally[cell], 0
-                distinct[span] += 1
+                distinct[run] += 1
                 used += 1
     return used
 

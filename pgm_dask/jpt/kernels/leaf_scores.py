@@ -15,7 +15,7 @@ class FlatTree(NamedTuple):
     leaf: Ints  # by node
     log_weights: Floats  # by leaf
     cell_starts: Ints  # variable v has cell_starts[v]..cell_starts[v + 1] of the next two
-    levels: Ints
+    bins: Ints
     log_base: Floats
     piece_starts: Ints  # (leaves * variables + 1,) into the next two; a leaf's variables lie together
     knots: Ints
@@ -46,7 +46,7 @@ def score_leaves(tree: FlatTree, cells: Ints, first: int, leaves: Ints, scores: 
                     stack[pending] = tree.left[node] + 1
                     node, pending = tree.left[node], pending + 1
                 else:
-                    node = tree.left[node] + tree.goes_right[node, tree.levels[cell]]
+                    node = tree.left[node] + tree.goes_right[node, tree.bins[cell]]
             leaf = tree.leaf[node]
             score = tree.log_weights[leaf]
             for v in range(variables):

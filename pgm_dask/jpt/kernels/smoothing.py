@@ -16,10 +16,10 @@ class Walk(NamedTuple):
     """Nodes in depth-first order, each after its parent."""
 
     depth: Ints
-    spans: Ints  # (nodes, 2) the rows of the counts that belong to each
+    leaf_ranges: Ints  # (nodes, 2) the rows of the counts that belong to each
     is_leaf: Bools
     entered_by: Ints  # the variable that its parent splits on
-    admits: Bools  # (nodes, levels) of that variable
+    admits: Bools  # (nodes, bins) of that variable
 
 
 class Counts(NamedTuple):
@@ -30,11 +30,11 @@ class Counts(NamedTuple):
     counts: Ints
 
 
-class Line(NamedTuple):
+class Cells(NamedTuple):
     """What smoothing needs to know about a variable's cells."""
 
     variable: int
-    levels: Ints
+    bins: Ints
     base: Floats
     joined: Bools  # cells that share counts with their neighbours: no label, point mass, tail or None does
 
@@ -48,9 +48,9 @@ class Smoothing(NamedTuple):
 class Smoother:
     """Walks down a tree, and keeps the distributions of the nodes above the current one."""
 
-    def __init__(self, walk: Walk, line: Line, counts: Counts) -> None:
-        self._walk, self._line, self._counts = walk, line, counts
-        self._path = np.empty((int(walk.depth.max()) + 1 + _WORK_ROWS, len(line.base)))
+    def __init__(self, walk: Walk, layout: Cells, counts: Counts) -> None:
+        self._walk, self._layout, self._counts = walk, layout, counts
+        self._path = np.empty((int(walk.depth.max()) + 1 + _WORK_ROWS, len(layout.base)))
 
     def scores(self, smoothing: Smoothing, held: Counts, scored: Bools) -> Floats:
         """At each `scored` node, the log-probability of its `held` cells; 0 at the others."""
@@ -63,29 +63,29 @@ class Smoother:
         leaves = np.flatnonzero(self._walk.is_leaf)
         for first in range(0, len(leaves), at_once):
             nodes = leaves[first : first + at_once]
-            masses, start = np.empty((len(nodes), len(self._line.base))), leaves[first - 1] + 1 if first else 0
+            masses, start = np.empty((len(nodes), len(self._layout.base))), leaves[first - 1] + 1 if first else 0
             self._run(int(start), smoothing, self._walk.is_leaf[: nodes[-1] + 1], self._counts, np.empty(0), masses)
             yield masses
 
     def _run(
         self, first: int, smoothing: Smoothing, wanted: Bools, held: Counts, scores: Floats, masses: Floats
     ) -> None:
-        walk, path = self._walk, self._path
-        nodes = walk.depth, walk.spans, walk.entered_by == self._line.variable, walk.admits, wanted
-        _walk(first, *nodes, *self._line[1:], *self._counts, *held, *smoothing, path, scores, masses)
+        _walk(first, self._walk, wanted, self._layout, self._counts, held, smoothing, self._path, scores, masses)
 
 
 @scratch_kernel
 def _walk(
-    first: int, depth: Ints, spans: Ints, is_cut: Bools, admits: Bools, wanted: Bools,
-    levels: Ints, base: Floats, joined: Bools,
-    starts: Ints, cells: Ints, counts: Ints, held_starts: Ints, held_cells: Ints, held_counts: Ints,
-    strength: float, width: float, floor: float, path: Floats, scores: Floats, masses: Floats,
+    first: int, walk: Walk, wanted: Bools, layout: Cells, own: Counts, held: Counts, smoothing: Smoothing,
+    path: Floats, scores: Floats, masses: Floats,
 ) -> None:  # fmt: skip
     """Puts out the `wanted` nodes' masses if there is room for them, and else their scores.
 
     A node has its own counts, spread, and its parent's distribution, cut to its box and worth `strength` rows.
     """
+    depth, leaf_ranges, _, entered_by, admits = walk
+    variable, bins, base, joined = layout
+    (starts, cells, counts), (held_starts, held_cells, held_counts) = own, held
+    strength, width, floor = smoothing
     size, filled = len(base), 0
     prior, work = path[len(path) - _WORK_ROWS], path[len(path) - 2 :]
     for node in range(first, len(wanted)):
@@ -96,12 +96,12 @@ def _walk(
         else:
             parent, prior_mass, base_mass, rows = path[depth[node] - 1], 0.0, 0.0, 0.0
             for i in range(size):
-                prior[i] = 0.0 if is_cut[node] and not admits[node, levels[i]] else parent[i]
+                prior[i] = 0.0 if entered_by[node] == variable and not admits[node, bins[i]] else parent[i]
                 prior_mass += prior[i]
                 base_mass += base[i] * (prior[i] > 0)
             for i in range(size):
                 prior[i], out[i] = prior[i] * (1 / prior_mass), 0.0
-            for k in range(starts[spans[node, 0]], starts[spans[node, 1]]):
+            for k in range(starts[leaf_ranges[node, 0]], starts[leaf_ranges[node, 1]]):
                 out[cells[k]] += counts[k]
                 rows += counts[k]
             if width > 0:
@@ -114,7 +114,7 @@ def _walk(
                 masses[filled, i] = out[i]
             filled += 1
         elif wanted[node]:
-            for k in range(held_starts[spans[node, 0]], held_starts[spans[node, 1]]):
+            for k in range(held_starts[leaf_ranges[node, 0]], held_starts[leaf_ranges[node, 1]]):
                 scores[node] += held_counts[k] * np.log(out[held_cells[k]])
 
 

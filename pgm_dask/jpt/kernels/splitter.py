@@ -1,7 +1,7 @@
-"""Finds the split of a node that most lowers the impurity of many variables, the judges, at once.
+"""Finds the split of a node that most lowers the impurity of many variables at once; `learning.impurity` calls it.
 
 A node's rows become features: a count, each number's standardised value, whether it is observed, and a slot for each
-label. Summed by the levels of a candidate variable, they give the fall in impurity of all its splits in one sweep.
+label. Summed by the bins of a candidate variable, they give the fall in impurity of all its splits in one sweep.
 Nothing here allocates but `best_splits`: an allocation in compiled code costs more to compile than a loop does.
 """
 
@@ -12,141 +12,169 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
 from pgm_dask.core.jit import inner, scratch_kernel
 
-MOST_JUDGED_ROWS = 2**16
-_FEW_LABELS, _FEW_ROWS = 8, 5  # where a node has more labels than this, those with fewer rows than this stay together
-_POWER_STEPS = 8
+MOST_SCORED_ROWS = 2**16  # a share is then known to 0.002, and the table of x log x still fits the processor's cache
+# Where a node has more labels than this, those with fewer rows than this stay together: five rows is the usual least
+# count for a chi-squared test, and below it a label's side would be chosen by chance.
+_FEW_LABELS, _FEW_ROWS = 8, 5
+_POWER_STEPS = 8  # only the labels' order matters, and it settles long before the direction does
 _ROUNDING = 1e-9
-_XLOGX = np.arange(MOST_JUDGED_ROWS + 1.0) * np.log(np.maximum(np.arange(MOST_JUDGED_ROWS + 1.0), 1))
+_XLOGX = np.arange(MOST_SCORED_ROWS + 1.0) * np.log(np.maximum(np.arange(MOST_SCORED_ROWS + 1.0), 1))
 
 
 class Impurity(NamedTuple):
-    judges: Ints  # first the numbers, judged by variance; then the labels, judged by entropy
-    weights: Floats  # by judge
-    values: Floats  # (numbers, levels) what each level stands for
+    """What a split should lower."""
+
+    variables: Ints  # first the numbers, by their variance; then the labels, by their entropy
+    weights: Floats  # one for each of them
+    values: Floats  # (numbers, bins) what each bin stands for
     own_weight: float  # a factor on the split variable's own term
-    power: float  # a judge's weight is multiplied by its impurity in the node to this power
-    margin: float  # nats for a threshold, times the log of the levels across the gap that it lies in
+    power: float  # a variable's weight is multiplied by its impurity in the node to this power
+    margin: float  # nats for a threshold, times the log of the bins across the gap that it lies in
     label_cost: float  # in nats, for each label past the second that a split may place freely
     has_nulls: Bools  # by number
 
 
 class Nodes(NamedTuple):
+    """The nodes to split."""
+
     order: Ints  # rows, grouped by node
-    spans: Ints  # (nodes, 2) of `order`
+    bounds: Ints  # (nodes, 2) where each node's rows start and end in `order`
     factors: Floats  # (nodes, variables) on the gain of each candidate
     min_leaf: int
-    most_judged: int  # gains come from at most this many of a node's rows; min_leaf counts all
+    most_scored: int  # gains come from at most this many of a node's rows; min_leaf counts all
+
+
+class _Features(NamedTuple):
+    """The scored rows of the node in hand, as features."""
+
+    rows: Ints
+    dense: Floats  # (rows, 1 + numbers + numbers with nulls): a 1, standardised values, and 1 where observed
+    slots: Ints  # (rows, labels) the feature that each label counts in
+    starts: Ints  # the j-th variable with labels has the features starts[j]..starts[j + 1]; its nulls, the very last
+    seen: Ints  # by number: the feature that counts its observed rows
+    worth: Floats  # by variable of the impurity: that of a unit of fall in its standardised variance or its entropy
+    xlogx: Floats
+
+
+class _Splitter(NamedTuple):
+    """The candidate in hand. Its bins form groups, which a split keeps whole."""
+
+    scales: Floats  # `worth`, with the candidate's own term weighed down
+    tally: Ints  # rows by bin
+    group_of: Ints  # by bin; -1 for nulls and for bins without rows
+    group_rows: Ints  # by group, as are the next five
+    first_bin: Ints
+    ranked: Ints  # the groups in the order in which they may be cut
+    place_of: Ints  # the inverse of `ranked`
+    scores: Floats
+    sums: Floats  # (groups, features)
+    totals: Floats  # by feature, as are the next two
+    left: Floats
+    direction: Floats
 
 
 def best_splits(
     codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints, impurity: Impurity, nodes: Nodes
 ) -> tuple[Floats, Ints, Bools]:
-    """For each node: the gain a row or -inf, the variable, and which of the 256 codes go right."""
-    judges, weights, values, own_weight, power, margin, label_cost, has_nulls = impurity
-    labels, count = judges[len(values) :], len(nodes.spans)
-    rows, width = min(nodes.most_judged, len(nodes.order)), 1 + len(values) + int(has_nulls.sum())
-    dense, slots = np.ones((rows, width)), np.empty((rows, len(labels)), np.uint32)  # the judged rows' features
-    starts = np.full(len(labels) + 1, width)  # label j has the features starts[j]..starts[j + 1]; nulls, the next
-    seen = (len(values) + np.cumsum(has_nulls)) * has_nulls  # the feature that counts a number's observed rows
-    sums = np.empty((256 + 3, width + int(sizes[labels].sum()) + 1))  # by group of levels, then three more vectors
-    gains, variables, sides = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
-    _search(
-        codes, sizes, ordered, candidates,
-        judges, weights, values, own_weight, power, margin, label_cost,
-        nodes.order, nodes.spans, nodes.factors, nodes.min_leaf,
-        dense, slots, starts, seen, sums, _XLOGX,
-        np.empty(rows, nodes.order.dtype), np.empty((2, len(judges))), np.empty((6, 256), np.int64), np.empty(256),
-        gains, variables, sides,
-    )  # fmt: skip
-    return gains, variables, sides
+    """For each node: the gain a row or -inf, the variable, and which of the 256 codes go right.
+
+    `sizes` and `ordered` say of every variable how many bins it has and whether it is a number.
+    """
+    numbers, variables, count = len(impurity.values), len(impurity.variables), len(nodes.bounds)
+    rows, width = min(nodes.most_scored, len(nodes.order)), 1 + numbers + int(impurity.has_nulls.sum())
+    features = _Features(
+        rows=np.empty(rows, nodes.order.dtype),
+        dense=np.ones((rows, width)),
+        slots=np.empty((rows, variables - numbers), np.uint32),
+        starts=np.full(variables - numbers + 1, width),
+        seen=(numbers + np.cumsum(impurity.has_nulls)) * impurity.has_nulls,
+        worth=np.empty(variables),
+        xlogx=_XLOGX,
+    )
+    sums = np.empty((256 + 3, width + int(sizes[impurity.variables[numbers:]].sum()) + 1))
+    splitter = _Splitter._make([np.empty(variables), *np.empty((6, 256), np.int64), np.empty(256), sums, *sums[256:]])
+    best = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
+    _search(codes, sizes, ordered, candidates, impurity, nodes, features, splitter, best)
+    return best
 
 
 @scratch_kernel
 def _search(
     codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints,
-    judges: Ints, weights: Floats, values: Floats, own_weight: float, power: float, margin: float, label_cost: float,
-    order: Ints, spans: Ints, factors: Floats, min_leaf: int,
-    dense: Floats, slots: Ints, starts: Ints, seen: Ints, sums: Floats, xlogx: Floats,
-    judged_rows: Ints, by_judge: Floats, by_level: Ints, scores: Floats,
-    gains: Floats, variables: Ints, sides: Bools,
+    impurity: Impurity, nodes: Nodes, features: _Features, splitter: _Splitter, best: tuple[Floats, Ints, Bools],
 ) -> None:  # fmt: skip
-    tally, group_of = by_level[0], by_level[1]
-    group_rows, level_of, ranked, place_of = by_level[2], by_level[3], by_level[4], by_level[5]  # these by group
-    worth, scales = by_judge[0], by_judge[1]  # of a unit of fall in a standardised variance, or in an entropy
-    totals, left, direction = sums[256], sums[257], sums[258]
-    numbers = len(values)
-    for node in range(len(spans)):
-        rows = order[spans[node, 0] : spans[node, 1]]
-        if len(rows) < 2 * min_leaf:
+    gains, variables, sides = best
+    tally, scales, worth, numbers = splitter.tally, splitter.scales, features.worth, len(impurity.values)
+    for node in range(len(nodes.bounds)):
+        rows = nodes.order[nodes.bounds[node, 0] : nodes.bounds[node, 1]]
+        if len(rows) < 2 * nodes.min_leaf:
             continue
-        judged = judged_rows[: len(rows)]
-        _thin(rows, judged)
-        for j in range(len(judges)):
-            column, size = codes[judges[j]], sizes[judges[j]]
-            _count_levels(column, size, judged, tally)
+        scored = features.rows[: len(rows)]
+        _thin(rows, scored)
+        for j in range(len(worth)):
+            column, size = codes[impurity.variables[j]], sizes[impurity.variables[j]]
+            _count_bins(column, size, scored, tally)
             if j < numbers:
-                impurity = _standardise(column, size, judged, tally, values[j], dense, 1 + j, seen[j])
+                here = _standardise(column, size, scored, tally, impurity.values[j], features, j)
             else:
-                impurity = _assign_slots(column, size, judged, tally, slots, starts, j - numbers, xlogx)
-            worth[j] = weights[j] * impurity ** (power - (j >= numbers)) if impurity else 0.0
+                here = _assign_slots(column, size, scored, tally, features, j - numbers)
+            worth[j] = impurity.weights[j] * here ** (impurity.power - (j >= numbers)) if here else 0.0
         for variable in candidates:
-            column, size, unit, own = codes[variable], sizes[variable], 0.0, len(judges)
-            for j in range(len(judges)):
-                own = j if judges[j] == variable else own
-                scales[j] = worth[j] * (own_weight if own == j else 1.0)
+            column, size, unit, own = codes[variable], sizes[variable], 0.0, len(worth)
+            for j in range(len(worth)):
+                own = j if impurity.variables[j] == variable else own
+                scales[j] = worth[j] * (impurity.own_weight if own == j else 1.0)
                 unit = scales[j] if scales[j] > unit else unit
             if unit == 0:
                 continue
-            _count_levels(column, size, rows, tally)
-            groups = _group_levels(tally, size, ordered[variable], group_of, group_rows, level_of, ranked)
+            _count_bins(column, size, rows, tally)
+            groups = _group_bins(splitter, size, ordered[variable])
             if groups < 2:
                 continue
-            _sum_features(column, judged, group_of, groups, dense, slots, starts[-1], sums, totals)
+            _sum_features(splitter, features, column, scored, groups)
             cost = 0.0
             if groups > 2 and not ordered[variable]:
-                _rank_labels(sums, groups, totals, starts, scales, own, direction, scores, ranked)
-                cost = label_cost * (groups - 2) * unit
-            observed, reward = len(rows) - tally[size], margin * unit * ordered[variable]
-            gain, cut, taken = _best_cut(
-                sums, ranked[:groups], group_rows, level_of, observed, min_leaf, reward,
-                totals, left, starts, seen, scales, xlogx,
-            )  # fmt: skip
-            gain = (gain - cost) * factors[node, variable] / len(judged)
+                _rank_labels(splitter, features.starts, groups, own)
+                cost = impurity.label_cost * (groups - 2) * unit
+            observed, reward = len(rows) - tally[size], impurity.margin * unit * ordered[variable]
+            gain, cut, taken = _best_cut(splitter, features, groups, observed, nodes.min_leaf, reward)
+            gain = (gain - cost) * nodes.factors[node, variable] / len(scored)
             if gain > gains[node]:
                 gains[node], variables[node] = gain, variable
                 for place in range(groups):
-                    place_of[ranked[place]] = place
-                _mark_sides(size, ordered[variable], group_of, place_of, cut, 2 * taken < observed, sides[node])
+                    splitter.place_of[splitter.ranked[place]] = place
+                _mark_sides(splitter, size, ordered[variable], cut, 2 * taken < observed, sides[node])
 
 
 @inner
-def _thin(rows: Ints, judged: Ints) -> None:
+def _thin(rows: Ints, scored: Ints) -> None:
     """One row from each of as many equal stretches, at places that are in step with no period."""
-    for i in range(len(judged)):
-        first, end = i * len(rows) // len(judged), (i + 1) * len(rows) // len(judged)
-        judged[i] = rows[first + ((i * 40503 & 0xFFFF) * (end - first) >> 16)]  # 40503 is 2**16 over the golden ratio
+    for i in range(len(scored)):
+        first, end = i * len(rows) // len(scored), (i + 1) * len(rows) // len(scored)
+        scored[i] = rows[first + ((i * 40503 & 0xFFFF) * (end - first) >> 16)]  # 40503 is 2**16 over the golden ratio
 
 
 @inner
-def _count_levels(column: Codes, size: int, rows: Ints, tally: Ints) -> None:
-    for level in range(size + 1):
-        tally[level] = 0
+def _count_bins(column: Codes, size: int, rows: Ints, tally: Ints) -> None:
+    for bin in range(size + 1):
+        tally[bin] = 0
     for i in range(len(rows)):
         tally[column[rows[i]]] += 1
 
 
 @inner
 def _standardise(
-    column: Codes, size: int, rows: Ints, tally: Ints, values: Floats, dense: Floats, feature: int, seen: int
+    column: Codes, size: int, rows: Ints, tally: Ints, values: Floats, features: _Features, j: int
 ) -> float:
-    """Fills in a number's features. Returns its variance."""
+    """Fills in the features of the j-th number. Returns its variance."""
+    dense, feature, seen = features.dense, 1 + j, features.seen[j]
     observed, distinct, total, squares = len(rows) - tally[size], 0, 0.0, 0.0
-    for level in range(size):
-        distinct += tally[level] > 0
-        total += tally[level] * values[level]
+    for bin in range(size):
+        distinct += tally[bin] > 0
+        total += tally[bin] * values[bin]
     mean = total / observed
-    for level in range(size):
-        squares += tally[level] * (values[level] - mean) * (values[level] - mean)
+    for bin in range(size):
+        squares += tally[bin] * (values[bin] - mean) * (values[bin] - mean)
     varies = distinct > 1 and squares > 0
     unit = np.sqrt(observed / squares)
     for i in range(len(rows)):
@@ -157,14 +185,13 @@ def _standardise(
 
 
 @inner
-def _assign_slots(
-    column: Codes, size: int, rows: Ints, tally: Ints, slots: Ints, starts: Ints, j: int, xlogx: Floats
-) -> float:
+def _assign_slots(column: Codes, size: int, rows: Ints, tally: Ints, features: _Features, j: int) -> float:
     """Gives a feature to each label that occurs, and uses up the tally. Returns the entropy."""
+    slots, starts, xlogx = features.slots, features.starts, features.xlogx
     observed, slot = len(rows) - tally[size], starts[j]
     nats = xlogx[observed]
-    for level in range(size):
-        count, tally[level] = tally[level], slot
+    for bin in range(size):
+        count, tally[bin] = tally[bin], slot
         nats -= xlogx[count]
         slot += count > 0
     starts[j + 1], tally[size] = slot, 2**32 - 1  # a null lies beyond all features
@@ -174,32 +201,32 @@ def _assign_slots(
 
 
 @inner
-def _group_levels(
-    tally: Ints, size: int, ordered: bool, group_of: Ints, group_rows: Ints, level_of: Ints, ranked: Ints
-) -> int:
-    """Splits keep a group together. A null, and a level that no row has, is in group -1. Returns the count."""
+def _group_bins(splitter: _Splitter, size: int, ordered: bool) -> int:
+    """Makes a group of each bin that has rows, and one of all rare labels. Returns how many there are."""
+    tally, group_of, group_rows = splitter.tally, splitter.group_of, splitter.group_rows
+    first_bin, ranked = splitter.first_bin, splitter.ranked
     present = 0
-    for level in range(size):
-        present += tally[level] > 0
+    for bin in range(size):
+        present += tally[bin] > 0
     groups, pool, group_of[size] = 0, -1, -1
-    for level in range(size):
+    for bin in range(size):
         group = -1
-        if tally[level]:
-            is_rare = not ordered and present > _FEW_LABELS and tally[level] < _FEW_ROWS
+        if tally[bin]:
+            is_rare = not ordered and present > _FEW_LABELS and tally[bin] < _FEW_ROWS
             group = pool if is_rare and pool >= 0 else groups
             pool = group if is_rare else pool
             if group == groups:
-                group_rows[group], level_of[group], ranked[group], groups = 0, level, group, groups + 1
-            group_rows[group] += tally[level]
-        group_of[level] = group
+                group_rows[group], first_bin[group], ranked[group], groups = 0, bin, group, groups + 1
+            group_rows[group] += tally[bin]
+        group_of[bin] = group
     return groups
 
 
 @inner
-def _sum_features(
-    column: Codes, rows: Ints, group_of: Ints, groups: int,
-    dense: Floats, slots: Ints, width: int, sums: Floats, totals: Floats,
-) -> None:  # fmt: skip
+def _sum_features(splitter: _Splitter, features: _Features, column: Codes, rows: Ints, groups: int) -> None:
+    """The inner loop of the search: rows times variables of the impurity, for each candidate."""
+    group_of, sums, totals = splitter.group_of, splitter.sums, splitter.totals
+    dense, slots, width = features.dense, features.slots, features.starts[-1]
     for group in range(groups):
         for f in range(width + 1):
             sums[group, f] = totals[f] = 0.0
@@ -216,11 +243,10 @@ def _sum_features(
 
 
 @inner
-def _rank_labels(
-    sums: Floats, groups: int, totals: Floats, starts: Ints, scales: Floats, own: int,
-    direction: Floats, scores: Floats, ranked: Ints,
-) -> None:  # fmt: skip
-    """Sorts the groups along the main direction in which the other judges differ, found by power iteration."""
+def _rank_labels(splitter: _Splitter, starts: Ints, groups: int, own: int) -> None:
+    """Sorts the groups along the main direction in which the other variables differ, found by power iteration."""
+    sums, totals, scales = splitter.sums, splitter.totals, splitter.scales
+    direction, scores, ranked = splitter.direction, splitter.scores, splitter.ranked
     numbers, width = len(scales) - len(starts) + 1, starts[-1]
     for g in range(groups):
         scores[g] = (g + 1) * (g + 1) * 40503 & 0xFFFF  # any start without a pattern
@@ -250,10 +276,12 @@ def _rank_labels(
 
 @inner
 def _best_cut(
-    sums: Floats, ranked: Ints, group_rows: Ints, level_of: Ints, observed: int, min_leaf: int, reward: float,
-    totals: Floats, left: Floats, starts: Ints, seen: Ints, scales: Floats, xlogx: Floats,
-) -> tuple[float, int, int]:  # fmt: skip
+    splitter: _Splitter, features: _Features, groups: int, observed: int, min_leaf: int, reward: float
+) -> tuple[float, int, int]:
     """Rows times the best weighted fall in impurity, or -inf; and the groups and the rows that then go left."""
+    sums, totals, left, scales = splitter.sums, splitter.totals, splitter.left, splitter.scales
+    ranked, group_rows, first_bin = splitter.ranked[:groups], splitter.group_rows, splitter.first_bin
+    starts, seen, xlogx = features.starts, features.seen, features.xlogx
     best, cut, best_taken, taken, numbers, width = -np.inf, 0, 0, 0, len(seen), starts[-1]
     for f in range(width):
         left[f] = 0.0
@@ -279,23 +307,21 @@ def _best_cut(
                     nats += xlogx[a] + xlogx[both - a] - xlogx[both]
                 gain += scales[numbers + j] * (nats + xlogx[everywhere] - xlogx[here] - xlogx[everywhere - here])
         if reward and gain > _ROUNDING:
-            gain += reward * np.log(level_of[group + 1] - level_of[group])
+            gain += reward * np.log(first_bin[group + 1] - first_bin[group])
         if gain > best:
             best, cut, best_taken = gain, i + 1, taken
     return best, cut, best_taken
 
 
 @inner
-def _mark_sides(
-    size: int, ordered: bool, group_of: Ints, place_of: Ints, cut: int, mostly_right: bool, goes_right: Bools
-) -> None:
+def _mark_sides(splitter: _Splitter, size: int, ordered: bool, cut: int, mostly_right: bool, goes_right: Bools) -> None:
     """A label that no row has follows most rows. A threshold lies halfway across the gap between the sides."""
-    last_left, first_right = 0, size
-    for level in range(256):
-        goes_right[level] = level < size and mostly_right
-        if level < size and group_of[level] >= 0:
-            goes_right[level] = place_of[group_of[level]] >= cut
-            last_left = last_left if goes_right[level] else level
-            first_right = level if goes_right[level] and level < first_right else first_right
-    for level in range(size * ordered):
-        goes_right[level] = 2 * level > last_left + first_right
+    group_of, place_of, last_left, first_right = splitter.group_of, splitter.place_of, 0, size
+    for bin in range(256):
+        goes_right[bin] = bin < size and mostly_right
+        if bin < size and group_of[bin] >= 0:
+            goes_right[bin] = place_of[group_of[bin]] >= cut
+            last_left = last_left if goes_right[bin] else bin
+            first_right = bin if goes_right[bin] and bin < first_right else first_right
+    for bin in range(size * ordered):
+        goes_right[bin] = 2 * bin > last_left + first_right

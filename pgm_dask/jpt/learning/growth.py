@@ -1,4 +1,4 @@
-"""Grows trees a level per round. Tasks search a few candidate variables each; the driver alone assembles the trees."""
+"""Grows trees one depth a round. Tasks search a few candidate variables each; the driver alone assembles the trees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.seeds import row_uniforms
 from pgm_dask.jpt.kernels.grouping import Routes, group_rows
-from pgm_dask.jpt.kernels.surrogates import best_guide
+from pgm_dask.jpt.kernels.surrogates import best_surrogate
 from pgm_dask.jpt.learning.limits import Limits
 from pgm_dask.jpt.partition import Partition
 from pgm_dask.learning.blocks import Block
@@ -44,13 +44,13 @@ class Search(Protocol):
         """The variables that may be split on, in order."""
 
     @property
-    def witnesses(self) -> Ints:
-        """The variables that may guide rows that lack a split's own."""
+    def surrogate_candidates(self) -> Ints:
+        """The variables that may serve in surrogate splits."""
 
     def best(
-        self, block: Block, order: Ints, spans: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
+        self, block: Block, order: Ints, bounds: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
     ) -> tuple[Floats, Ints, Bools]:
-        """For each span of `order`: the best gain a row, its variable, and which of the 256 codes go right."""
+        """For each node, whose rows are `bounds` of `order`: the best gain a row, its variable, and its sides."""
 
 
 class Splits(NamedTuple):
@@ -60,16 +60,16 @@ class Splits(NamedTuple):
     rows: Ints
     variable: Ints
     goes_right: Bools
-    guide: Ints
+    surrogate: Ints
     chances: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class GrownTree:
     plan: Plan
-    sizes: Ints  # levels of each variable
+    sizes: Ints  # bins of each variable
     partition: Partition
-    guide: Ints  # with `chances`, how each split draws a side for a null
+    surrogate: Ints  # with `chances`, how each split draws a side for a null
     chances: Floats
     worth: Floats  # rows times gain, but no more than the parent's; -inf for a leaf
 
@@ -79,17 +79,19 @@ class GrownTree:
         return np.argsort(np.argsort(-self.worth, kind="stable"))
 
     def grouped(self, block: Block, rows: Ints) -> tuple[Ints, Floats]:
-        """Sorts the rows by leaf. For each node: its span of them, and the nats spent on drawing sides for nulls."""
+        """Sorts the rows by leaf. For each node: its bounds among them, and the nats spent on sides for nulls."""
         partition = self.partition
         routes = Routes(
-            partition.variable, partition.goes_right, self.guide, self.chances, partition.depth, self.plan.seed
+            partition.variable, partition.goes_right, self.surrogate, self.chances, partition.depth, self.plan.seed
         )
         return group_rows(block.codes, self.sizes, int(block.start), routes, rows)
 
     def with_leaves(self, most: int) -> "GrownTree":
         partition, nodes = self.partition.pruned(self.ranks < most - 1)
         worth = np.where(partition.variable >= 0, self.worth[nodes], -np.inf)
-        return replace(self, partition=partition, guide=self.guide[nodes], chances=self.chances[nodes], worth=worth)
+        return replace(
+            self, partition=partition, surrogate=self.surrogate[nodes], chances=self.chances[nodes], worth=worth
+        )
 
 
 def grow(sample: CodedTable, search: Search, plans: Sequence[Plan], limits: Limits) -> list[GrownTree]:
@@ -107,7 +109,7 @@ def grow(sample: CodedTable, search: Search, plans: Sequence[Plan], limits: Limi
             for t, nodes in fronts.items()
             for group in groups
         ]
-        found = iter(runner.compute(tasks, f"Growing level {depth + 1}"))
+        found = iter(runner.compute(tasks, f"Growing depth {depth + 1}"))
         for t, nodes in fronts.items():
             trees[t] = _extended(trees[t], nodes, _winners([next(found) for _ in groups]), limits)
     return [tree.with_leaves(limits.max_leaves) for tree in trees]
@@ -131,18 +133,18 @@ def _search(
     block: Block, tree: GrownTree, nodes: Ints, search: Search, candidates: Ints, min_leaf: int, depth: int
 ) -> Splits:
     order, _ = tree.plan.divided(block)
-    spans = tree.grouped(block, order)[0][nodes]
-    gain, variable, goes_right = search.best(block, order, spans, candidates, min_leaf, tree.plan, depth)
-    guide, chances = variable.copy(), np.full(goes_right.shape, 0.5, np.float32)
+    bounds = tree.grouped(block, order)[0][nodes]
+    gain, variable, goes_right = search.best(block, order, bounds, candidates, min_leaf, tree.plan, depth)
+    surrogate, chances = variable.copy(), np.full(goes_right.shape, 0.5, np.float32)
     has_nulls = {v: block.codes[v].max() == tree.sizes[v] for v in np.unique(variable[variable >= 0])}
-    for i, (first, end) in enumerate(spans.tolist()):
+    for i, (first, end) in enumerate(bounds.tolist()):
         if has_nulls.get(variable[i]):
             rows = order[first:end]
-            guide[i], chances[i] = best_guide(
-                block.codes, tree.sizes, rows, variable[i], goes_right[i], search.witnesses
+            surrogate[i], chances[i] = best_surrogate(
+                block.codes, tree.sizes, rows, variable[i], goes_right[i], search.surrogate_candidates
             )
     goes_right, chances = goes_right[:, : tree.partition.goes_right.shape[1]], chances[:, : tree.chances.shape[1]]
-    return Splits(gain, spans[:, 1] - spans[:, 0], variable, goes_right, guide, chances)
+    return Splits(gain, bounds[:, 1] - bounds[:, 0], variable, goes_right, surrogate, chances)
 
 
 def _winners(offers: list[Splits]) -> Splits:
@@ -166,7 +168,7 @@ def _extended(tree: GrownTree, nodes: Ints, splits: Splits, limits: Limits) -> G
     return replace(
         tree,
         partition=Partition(variable, filled(tree.partition.goes_right, splits.goes_right, False)),
-        guide=filled(tree.guide, splits.guide, 0),
+        surrogate=filled(tree.surrogate, splits.surrogate, 0),
         chances=filled(tree.chances, splits.chances, 0),
         worth=filled(tree.worth, np.minimum(splits.gain * splits.rows, ceiling), -np.inf),
     )

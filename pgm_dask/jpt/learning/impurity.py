@@ -1,4 +1,4 @@
-"""The search for splits by relative impurity."""
+"""The published search for splits: by the relative fall in many variables' impurity. `growth` runs it in tasks."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from scipy.special import entr
 from pgm_dask.columns.binning import Binning, is_ordered
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised
-from pgm_dask.jpt.kernels.splitter import MOST_JUDGED_ROWS, Impurity, Nodes, best_splits
+from pgm_dask.jpt.kernels.splitter import MOST_SCORED_ROWS, Impurity, Nodes, best_splits
 from pgm_dask.jpt.learning.growth import Plan
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
-MOST_JUDGES = 96  # variables whose impurity one level of a tree looks at
-_MOST_WITNESSES = 96
-# A node is judged on as many rows as make this many steps, one for each row, candidate and judge.
-_STEPS, _FEWEST_JUDGED = 2**19, 2**10
+MOST_IMPURITY_VARIABLES = 96  # at one depth of a tree; a search costs candidates times these, so wider tables draw them
+_MOST_SURROGATES = 96
+# A node is scored on as many rows as make this many steps: rows times candidates times variables of the impurity.
+_STEPS, _FEWEST_SCORED_ROWS = 2**19, 2**10
 _LABEL_COST = 2.0  # nats; about six times what a label's free choice of side gains by chance
 
 
@@ -38,7 +38,7 @@ PREDICTIVE = BALANCED._replace(margin=1.0)
 @dataclass(frozen=True, eq=False)
 class ImpuritySearch:
     candidates: Ints
-    witnesses: Ints
+    surrogate_candidates: Ints
     sizes: Ints
     ordered: Bools
     has_nulls: Bools
@@ -48,59 +48,63 @@ class ImpuritySearch:
     criterion: Criterion
 
     def best(
-        self, block: Block, order: Ints, spans: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
+        self, block: Block, order: Ints, bounds: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
     ) -> tuple[Floats, Ints, Bools]:
         rng = np.random.default_rng([plan.seed, depth])
-        impurity, shape = self._impurity(rng), (len(spans), len(self.sizes))
+        impurity, shape = self._impurity(rng), (len(bounds), len(self.sizes))
         factors = np.sqrt(rng.random(shape)) if plan.varied else np.ones(shape)
-        steps = max(len(impurity.judges) * len(self.candidates), 1)
-        nodes = Nodes(order, spans, factors, min_leaf, min(max(_STEPS // steps, _FEWEST_JUDGED), MOST_JUDGED_ROWS))
+        steps = max(len(impurity.variables) * len(self.candidates), 1)
+        nodes = Nodes(
+            order, bounds, factors, min_leaf, min(max(_STEPS // steps, _FEWEST_SCORED_ROWS), MOST_SCORED_ROWS)
+        )
         return best_splits(block.codes, self.sizes, self.ordered, candidates, impurity, nodes)
 
     def _impurity(self, rng: np.random.Generator) -> Impurity:
-        judges = np.flatnonzero(self.weights)
-        if len(judges) > MOST_JUDGES:
-            chances = self.weights[judges] / self.weights.sum()
-            judges = np.sort(rng.choice(judges, MOST_JUDGES, replace=False, p=chances))
-        numbers = judges[self.ordered[judges]]
-        judges = np.concatenate([numbers, judges[~self.ordered[judges]]])
-        weights = self.weights[judges] / self.weights[judges].sum() / self.whole[judges] ** self.criterion.power
-        return Impurity(judges, weights, self.values[numbers], *self.criterion, _LABEL_COST, self.has_nulls[numbers])
+        variables = np.flatnonzero(self.weights)
+        if len(variables) > MOST_IMPURITY_VARIABLES:
+            chances = self.weights[variables] / self.weights.sum()
+            variables = np.sort(rng.choice(variables, MOST_IMPURITY_VARIABLES, replace=False, p=chances))
+        numbers = variables[self.ordered[variables]]
+        variables = np.concatenate([numbers, variables[~self.ordered[variables]]])
+        weights = (
+            self.weights[variables] / self.weights[variables].sum() / self.whole[variables] ** self.criterion.power
+        )
+        return Impurity(variables, weights, self.values[numbers], *self.criterion, _LABEL_COST, self.has_nulls[numbers])
 
 
 def impurity_search(
     table: CodedTable, targets: list[int], weights: dict[int, float], criterion: Criterion
 ) -> ImpuritySearch:
-    """With targets, only they are judged, and only the other variables are split on, if there are any."""
+    """With targets, only they count in the impurity, and only the others are split on, if there are any."""
     schema = table.schema
     values, whole = np.zeros((len(schema), 256)), np.zeros(len(schema))
     for v, (variable, binning) in enumerate(zip(schema, table.binnings, strict=True)):
         shares = normalised(binning.totals(variable.counts))
         if is_ordered(variable):
-            values[v, : binning.size] = scale = _level_values(variable, binning)
+            values[v, : binning.size] = scale = _bin_values(variable, binning)
             whole[v] = np.sum(shares * (scale - np.sum(shares * scale)) ** 2)
         else:
             whole[v] = entr(shares).sum()
     varies = whole > 0
     is_target = np.isin(np.arange(len(schema)), targets)
-    judged = (is_target if targets else True) & varies
+    counts = (is_target if targets else True) & varies
     candidates = np.flatnonzero(varies & (is_target.all() | ~is_target))
-    fullest = np.argsort([schema[v].nulls for v in candidates.tolist()], kind="stable")[:_MOST_WITNESSES]
+    fullest = np.argsort([schema[v].nulls for v in candidates.tolist()], kind="stable")[:_MOST_SURROGATES]
     return ImpuritySearch(
         candidates=candidates,
-        witnesses=np.sort(candidates[fullest]),
+        surrogate_candidates=np.sort(candidates[fullest]),
         sizes=table.sizes,
         ordered=np.array([is_ordered(variable) for variable in schema]),
         has_nulls=np.array([variable.nulls > 0 for variable in schema]),
-        weights=judged * np.array([weights.get(v, 1.0) for v in range(len(schema))]),
+        weights=counts * np.array([weights.get(v, 1.0) for v in range(len(schema))]),
         values=values,
         whole=whole,
         criterion=criterion,
     )
 
 
-def _level_values(variable: Variable, binning: Binning) -> Floats:
-    """The mean of each level, scaled to run from 0 to 1. None, where it is a state, stands beyond at 2."""
+def _bin_values(variable: Variable, binning: Binning) -> Floats:
+    """The mean of each bin, scaled to run from 0 to 1. None, where it is a state, stands beyond at 2."""
     centres = _cell_centres(variable)
     weights = variable.counts + 1e-9
     return binning.totals(weights * centres) / binning.totals(weights)

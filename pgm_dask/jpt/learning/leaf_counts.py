@@ -1,4 +1,4 @@
-"""Counts the cells of every variable in every leaf."""
+"""Counts the cells of every variable in every leaf, a block at a time. The counts add up in a reduction."""
 
 from dataclasses import dataclass
 
@@ -34,10 +34,10 @@ class LeafCounts:
 def count_leaves(block: Block, tree: GrownTree, sizes: list[int], most: int, rows: Ints | None = None) -> LeafCounts:
     """Over the given rows of the block, or all. `sizes` count the variables' cells; no sum will pass `most`."""
     order = np.arange(block.rows, dtype=np.uint32) if rows is None else rows
-    spans, drawn = tree.grouped(block, order)
-    spans = spans[tree.partition.leaves]
-    parts = [count_cells(block.cells(variable), size, order, spans) for variable, size in enumerate(sizes)]
+    bounds, drawn = tree.grouped(block, order)
+    bounds = bounds[tree.partition.leaves]
+    parts = [count_cells(block.cells(variable), size, order, bounds) for variable, size in enumerate(sizes)]
     distinct, cells, counts = (np.concatenate(field) for field in zip(*parts, strict=True))
     counts = counts.astype(np.uint32 if most < 2**32 else np.int64)  # a reduction holds several of these at once
     matrix = sparse.csr_array((counts, cells, offsets(distinct).astype(np.int32)), (len(distinct), max(sizes)))
-    return LeafCounts(spans[:, 1] - spans[:, 0], matrix, drawn)
+    return LeafCounts(bounds[:, 1] - bounds[:, 0], matrix, drawn)

@@ -13,7 +13,7 @@ from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
 from pgm_dask.jpt.joint_tree import JointTree
 from pgm_dask.jpt.kernels.knots import linear_pieces
-from pgm_dask.jpt.kernels.smoothing import Counts, Line, Smoother, Smoothing, Walk
+from pgm_dask.jpt.kernels.smoothing import Cells, Counts, Smoother, Smoothing, Walk
 from pgm_dask.jpt.learning.growth import GrownTree
 from pgm_dask.jpt.learning.leaf_counts import LeafCounts, count_leaves
 from pgm_dask.jpt.partition import Partition
@@ -31,7 +31,7 @@ def fit(table: CodedTable, tree: GrownTree, min_leaf: int, smoothing: Sequence[S
     rows, holds = grown.totals(leaf_rows), np.zeros(len(grown), bool)
     holds[grown.splits] = np.minimum(rows[1::2], rows[2::2]) >= min_leaf
     partition, nodes = grown.pruned(holds)
-    walk = runner.share(walk_of(partition, grown.spans[nodes]))
+    walk = runner.share(walk_of(partition, grown.leaf_ranges[nodes]))
     variables = range(len(table.schema))
     pieces = by_variable(table, "leaves", _fit_variable, variables, walk, counts, smoothing, label="Fitting leaves")
     return JointTree(partition, table.binnings, rows[nodes[partition.leaves]], tuple(pieces))
@@ -65,17 +65,17 @@ def smoothing_record(schema: Schema, smoothing: Sequence[Smoothing] | None) -> d
     return {"smoothing": {v.name: one._asdict() for v, one in zip(schema, smoothing, strict=True)}} if smoothing else {}
 
 
-def walk_of(partition: Partition, spans: Ints) -> Walk:
-    """`spans` says which leaves of the counted tree make up each node."""
+def walk_of(partition: Partition, leaf_ranges: Ints) -> Walk:
+    """`leaf_ranges` says which leaves of the counted tree make up each node."""
     nodes = partition.depth_first
     parents = partition.parent[nodes]
     admits = partition.goes_right[parents] == (nodes % 2 == 0)[:, None]
     return Walk(
-        partition.depth[nodes], spans[nodes], partition.variable[nodes] < 0, partition.variable[parents], admits
+        partition.depth[nodes], leaf_ranges[nodes], partition.variable[nodes] < 0, partition.variable[parents], admits
     )
 
 
-def line_of(index: int, variable: Variable, binning: Binning, counts: Counts, smooth: bool) -> Line:
+def cells_of(index: int, variable: Variable, binning: Binning, counts: Counts, smooth: bool) -> Cells:
     totals = np.bincount(counts.cells, counts.counts, variable.size).astype(float)
     joined = np.full(variable.size, variable.kind != "categorical")
     if isinstance(variable, Gridded):
@@ -83,42 +83,44 @@ def line_of(index: int, variable: Variable, binning: Binning, counts: Counts, sm
         joined[[0, variable.grid.size - 1]] = False
     joined[-1] &= not variable.null_is_state
     base = smooth_marginal(variable, totals) if smooth else normalised(totals)
-    return Line(index, binning.of_cell.astype(np.int64), base, joined)
+    return Cells(index, binning.of_cell.astype(np.int64), base, joined)
 
 
 def fit_leaves(
     index: int, variable: Variable, binning: Binning, walk: Walk, counts: Counts, smoothing: Smoothing | None
 ) -> Pieces:
     """Without smoothing, a leaf has its own frequencies, or its parent's if it never saw the variable."""
-    line = line_of(index, variable, binning, counts, smoothing is not None)
-    spans = walk.spans[walk.is_leaf]
-    rows = np.diff(offsets(counts.counts)[counts.starts[spans]]).ravel()
+    layout = cells_of(index, variable, binning, counts, smoothing is not None)
+    leaf_ranges = walk.leaf_ranges[walk.is_leaf]
+    rows = np.diff(offsets(counts.counts)[counts.starts[leaf_ranges]]).ravel()
     lengths, knots, heights = [], [], []
     step = max(_CELLS_AT_ONCE // variable.size, 1)
-    for batch, masses in enumerate(Smoother(walk, line, counts).leaves(smoothing or _UNSMOOTHED, step)):
+    for batch, masses in enumerate(Smoother(walk, layout, counts).leaves(smoothing or _UNSMOOTHED, step)):
         leaves = slice(batch * step, (batch + 1) * step)
         if not smoothing:
-            masses = np.where(rows[leaves, None] > 0, normalised(_dense(counts, spans[leaves], variable.size)), masses)
+            masses = np.where(
+                rows[leaves, None] > 0, normalised(_dense(counts, leaf_ranges[leaves], variable.size)), masses
+            )
         if isinstance(variable, Gridded):
             losses = np.full(len(masses), _PIECE_LOSS) if smoothing else _RAW_PIECE_LOSS / np.maximum(rows[leaves], 1)
-            dense = linear_pieces(masses, line.base, line.joined, losses)
+            dense = linear_pieces(masses, layout.base, layout.joined, losses)
         elif smoothing and variable.size > _FEW_LABELS:
-            dense = _pooled(masses, line.base, len(spans) / _LABELS_STORED)
+            dense = _pooled(masses, layout.base, len(leaf_ranges) / _LABELS_STORED)
         else:
-            dense = np.divide(masses, line.base, out=np.zeros(masses.shape), where=masses > 0)
+            dense = np.divide(masses, layout.base, out=np.zeros(masses.shape), where=masses > 0)
         is_knot: Bools = np.diff(dense, prepend=-1.0) != 0
         lengths.append(is_knot.sum(axis=1))
         knots.append(np.nonzero(is_knot)[1].astype(np.min_scalar_type(variable.size)))
         heights.append(dense[is_knot])
-    return Pieces(line.base, offsets(np.concatenate(lengths)), np.concatenate(knots), np.concatenate(heights))
+    return Pieces(layout.base, offsets(np.concatenate(lengths)), np.concatenate(knots), np.concatenate(heights))
 
 
-def _dense(counts: Counts, spans: Ints, size: int) -> Floats:
-    """For neighbouring spans of leaves."""
-    bounds = counts.starts[spans]
+def _dense(counts: Counts, leaf_ranges: Ints, size: int) -> Floats:
+    """For neighbouring leaf_ranges of leaves."""
+    bounds = counts.starts[leaf_ranges]
     entries = slice(bounds[0, 0], bounds[-1, 1])
-    places = np.repeat(np.arange(len(spans)) * size, bounds[:, 1] - bounds[:, 0]) + counts.cells[entries]
-    return np.asarray(np.bincount(places, counts.counts[entries], len(spans) * size), float).reshape(-1, size)
+    places = np.repeat(np.arange(len(leaf_ranges)) * size, bounds[:, 1] - bounds[:, 0]) + counts.cells[entries]
+    return np.asarray(np.bincount(places, counts.counts[entries], len(leaf_ranges) * size), float).reshape(-1, size)
 
 
 def _pooled(masses: Floats, base: Floats, least: float) -> Floats:

@@ -1,4 +1,4 @@
-"""How large a tree may grow."""
+"""How large a tree may grow: the size options of `learn_jpt`, checked and turned into limits for `growth`."""
 
 import math
 import numbers
@@ -11,7 +11,7 @@ from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.settings import whole_number
 from pgm_dask.learning.dataset import Dataset
 
-DEEPEST = 100  # unless max_depth says otherwise; a level is a round
+DEEPEST = 100  # unless max_depth says otherwise; each depth is a round
 # Unless max_leaves says otherwise: this many cells over all leaves, within these numbers of leaves.
 _CELL_BUDGET, _LOWEST_CAP, _HIGHEST_CAP = 2**23, 32, 4096
 

@@ -1,4 +1,4 @@
-"""Whether a histogram holds more than one heap, and where to cut it.
+"""Whether a histogram holds more than one mode, and where to cut it: the tests behind `separation`.
 
 Both tests return a clearness, from 0 for none to 1 for an empty gap, and the number of rows below the cut.
 """
@@ -11,8 +11,8 @@ _STEPS = 256  # the histogram is redrawn on this many even steps
 _WINDOWS = (8, 12, 18, 28, 42, 64, 96)  # in steps
 _TRIMMED = 0.004  # of the rows at each end, so that outliers do not set the scale
 _DEEP, _SIGNIFICANT = 0.6, 4.0  # a valley's height against its lower peak; their distance in standard errors
-_EVEN_SEPARATION = 3**0.5  # of the halves of a uniform distribution, the flattest with one heap
-_SMALLEST_HEAP = 0.1, 10  # share and rows, for a test that leans on the normal shape
+_EVEN_SEPARATION = 3**0.5  # of the halves of a uniform distribution, the flattest with one mode
+_SMALLEST_MODE = 0.1, 10  # share and rows, for a test that leans on the normal shape
 
 
 def deepest_valley(edges: Floats, counts: Floats, min_rows: int) -> tuple[float, float]:
@@ -30,8 +30,8 @@ def deepest_valley(edges: Floats, counts: Floats, min_rows: int) -> tuple[float,
     return best
 
 
-def two_heaps(edges: Floats, counts: Floats, min_rows: int, tries: int) -> tuple[float, float]:
-    """A cut whose sides, as two normal heaps, fit far better than one, and lie further apart than one heap's can.
+def two_modes(edges: Floats, counts: Floats, min_rows: int, tries: int) -> tuple[float, float]:
+    """A cut whose sides, as two normal modes, fit far better than one, and lie further apart than one mode's can.
 
     This sees what too few rows hide from `deepest_valley`, and always ranks below it. `tries` counts the columns.
     """
@@ -40,7 +40,7 @@ def two_heaps(edges: Floats, counts: Floats, min_rows: int, tries: int) -> tuple
     left = np.cumsum([masses, masses * centres, masses * (centres**2 + 1 / 12)], axis=1)
     whole = left[:, -1:]
     rows = float(whole[0, 0])
-    least = max(min_rows, _SMALLEST_HEAP[0] * rows, _SMALLEST_HEAP[1])
+    least = max(min_rows, _SMALLEST_MODE[0] * rows, _SMALLEST_MODE[1])
     allowed = np.flatnonzero((left[0] >= least) & (left[0] <= rows - least))
     if not len(allowed):
         return 0.0, 0.0

@@ -15,7 +15,7 @@ from pgm_dask.core.arrays import Floats
 from pgm_dask.jpt.kernels.smoothing import Counts, Smoother, Smoothing, Walk
 from pgm_dask.jpt.learning.growth import GrownTree, Plan, Search, grow
 from pgm_dask.jpt.learning.leaf_counts import LeafCounts, count_leaves
-from pgm_dask.jpt.learning.leaves import line_of, walk_of
+from pgm_dask.jpt.learning.leaves import cells_of, walk_of
 from pgm_dask.jpt.learning.limits import Limits
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.by_variable import by_variable
@@ -121,9 +121,9 @@ def _climb(score: Callable[[int], float], start: int, size: int) -> int:
 
 
 def _smoother(index: int, variable: Variable, binning: Binning, trial: _Trial, walk: Walk) -> tuple[Smoother, Counts]:
-    """And the held-out counts for it to score."""
+    """A smoother of the rows that the trial tree grew from, and the counts of those that it held out."""
     fit = trial.fit.of(index)
-    return Smoother(walk, line_of(index, variable, binning, fit, smooth=True), fit), trial.held.of(index)
+    return Smoother(walk, cells_of(index, variable, binning, fit, smooth=True), fit), trial.held.of(index)
 
 
 def _thinned_walk(tree: GrownTree, leaves: int, most: int) -> Walk:
@@ -131,7 +131,7 @@ def _thinned_walk(tree: GrownTree, leaves: int, most: int) -> Walk:
     partition, nodes = tree.partition.pruned(tree.ranks < leaves - 1)
     is_scored = np.arange(len(partition.leaves)) // 4 % -(-len(partition.leaves) // most) == 0
     visited = (partition.totals(is_scored) > 0)[partition.depth_first]
-    return Walk._make(field[visited] for field in walk_of(partition, tree.partition.spans[nodes]))
+    return Walk._make(field[visited] for field in walk_of(partition, tree.partition.leaf_ranges[nodes]))
 
 
 def _gains(
@@ -142,7 +142,7 @@ def _gains(
     gains = np.zeros(most - 1)
     for trial in trials:
         partition = trial.tree.partition
-        walk, scores = walk_of(partition, partition.spans), np.empty(len(partition))
+        walk, scores = walk_of(partition, partition.leaf_ranges), np.empty(len(partition))
         smoother, held = _smoother(index, variable, binning, trial, walk)
         scores[partition.depth_first] = smoother.scores(smoothing, held, np.ones(len(partition), bool))
         gains += _by_rank(trial.tree, scores, most)

@@ -6,7 +6,7 @@ nodes.parents.forEach((parent, node) => children[parent]?.push(node));
 
 const isLeaf = (node) => !children[node].length;
 const shareOf = (node) => percent(nodes.rows[node] / nodes.rows[0]);
-const sizeOf = (node) => (isLeaf(node) ? `leaf ${nodes.spans[node][0]}` : `${count(nodes.spans[node][1] - nodes.spans[node][0])} leaves`);
+const sizeOf = (node) => (isLeaf(node) ? `leaf ${nodes.leaf_ranges[node][0]}` : `${count(nodes.leaf_ranges[node][1] - nodes.leaf_ranges[node][0])} leaves`);
 
 // A node's rules are made when it is first opened, so a tree of any size starts at once.
 const elements = [];
@@ -14,7 +14,7 @@ const elements = [];
 function ruleElement(node) {
   const figures = [sizeOf(node), shareOf(node), ...(outcome ? [outcome.words[node]] : [])];
   const parts = [element("bdi", {}, nodes.conditions[node]), figures.map((text) => element("span", {}, text))];
-  if (isLeaf(node)) return (elements[node] = element("div", { class: "node", "data-leaf": nodes.spans[node][0] }, ...parts));
+  if (isLeaf(node)) return (elements[node] = element("div", { class: "node", "data-leaf": nodes.leaf_ranges[node][0] }, ...parts));
   const summary = element("summary", { class: "node" }, ...parts);
   summary.addEventListener("click", () => fill(node));
   return (elements[node] = element("details", {}, summary));
@@ -90,7 +90,7 @@ function drawIcicle(holder, height) {
   const layout = { height, margin: { l: 0, r: 0, t: 24, b: 0 }, uniformtext: { minsize: 11, mode: "hide" } };
   return plot(holder, [trace], layout).then(() =>
     holder.on("plotly_icicleclick", ({ points: [{ pointNumber: node }] }) => {
-      if (isLeaf(node)) showLeaf(nodes.spans[node][0]);
+      if (isLeaf(node)) showLeaf(nodes.leaf_ranges[node][0]);
       else open(node);
       return !isLeaf(node); // a leaf has nothing to zoom into
     }),
@@ -110,4 +110,4 @@ onClick("data-leaf", (leaf, clicked) => {
   showLeaf(leaf);
   if (!byId("rules").contains(clicked)) byId("leaf").scrollIntoView();
 });
-showLeaf(Number(document.querySelector("#extremes [data-leaf]")?.dataset.leaf ?? nodes.spans[heaviestFirst(leaves.nodes)[0]][0]));
+showLeaf(Number(document.querySelector("#extremes [data-leaf]")?.dataset.leaf ?? nodes.leaf_ranges[heaviestFirst(leaves.nodes)[0]][0]));

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pgm_dask.jpt.kernels.grouping import Routes, count_cells, group_rows
-from pgm_dask.jpt.kernels.surrogates import best_guide
+from pgm_dask.jpt.kernels.surrogates import best_surrogate
 
 SIZES = np.array([4, 3])
 SIDES = np.array([[0, 0, 1, 1, 0], [1, 0, 1, 0, 0], *[[0] * 5] * 3], bool)
@@ -12,8 +12,8 @@ ROUTES = Routes(np.array([0, 1, -1, -1, -1]), SIDES, np.ones(5, np.int64), CHANC
 
 def grouped(codes, start=0):
     order = np.arange(codes.shape[1], dtype=np.uint32)
-    spans, drawn = group_rows(codes, SIZES, start, ROUTES, order)
-    return [order[first:end] for first, end in spans], drawn
+    bounds, drawn = group_rows(codes, SIZES, start, ROUTES, order)
+    return [order[first:end] for first, end in bounds], drawn
 
 
 def test_rows_reach_the_leaf_of_their_box_in_order():
@@ -25,7 +25,7 @@ def test_rows_reach_the_leaf_of_their_box_in_order():
     assert not drawn.any()
 
 
-def test_a_null_draws_its_side_by_its_guide_and_its_place_in_the_table():
+def test_a_null_draws_its_side_by_its_surrogate_and_its_place_in_the_table():
     codes = np.array([[4] * 9000, [0, 1, 2] * 3000], np.uint8)
     nodes, drawn = grouped(codes)
     right, chances = np.isin(np.arange(9000), nodes[2]), CHANCES[0, codes[1]]
@@ -37,22 +37,22 @@ def test_a_null_draws_its_side_by_its_guide_and_its_place_in_the_table():
 def test_counts_match_bincount_and_skip_nulls():
     rng = np.random.default_rng(0)
     cells, order = rng.integers(31, size=100, dtype=np.uint8), rng.permutation(100).astype(np.uint32)
-    spans = np.array([[0, 10], [10, 10], [10, 100]])
-    distinct, found, counts = count_cells(cells, 30, order, spans)
+    bounds = np.array([[0, 10], [10, 10], [10, 100]])
+    distinct, found, counts = count_cells(cells, 30, order, bounds)
     dense = np.zeros((3, 30))
     dense[np.repeat(range(3), distinct), found] = counts
-    np.testing.assert_array_equal(dense, [np.bincount(cells[order[a:b]], minlength=31)[:30] for a, b in spans])
+    np.testing.assert_array_equal(dense, [np.bincount(cells[order[a:b]], minlength=31)[:30] for a, b in bounds])
 
 
-def test_the_guide_is_the_witness_that_tells_the_side():
+def test_the_surrogate_is_the_candidate_that_tells_the_side():
     rng = np.random.default_rng(0)
     codes = rng.integers(2, size=(3, 1000), dtype=np.uint8)
     codes[2] = codes[0] ^ (rng.random(1000) < 0.1)
     codes[0, :300] = 2
     given = codes, np.array([2, 2, 2]), np.arange(1000, dtype=np.uint32), 0, np.arange(256) == 1
-    guide, chances = best_guide(*given, np.arange(3))
+    surrogate, chances = best_surrogate(*given, np.arange(3))
     sides, overall = codes[0, 300:], (codes[0, 300:].sum() + 0.5) / 701
     expected = [(sides[among].sum() + 4 * overall) / (among.sum() + 4) for among in codes[2, 300:] == [[0], [1]]]
-    assert (guide, chances[:2].tolist()) == (2, pytest.approx(expected))
-    guide, chances = best_guide(*given, np.arange(1))
-    assert (guide, chances[2]) == (0, pytest.approx(overall))
+    assert (surrogate, chances[:2].tolist()) == (2, pytest.approx(expected))
+    surrogate, chances = best_surrogate(*given, np.arange(1))
+    assert (surrogate, chances[2]) == (0, pytest.approx(overall))

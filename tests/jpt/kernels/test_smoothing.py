@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 
 from pgm_dask.core.arrays import offsets
-from pgm_dask.jpt.kernels.smoothing import Counts, Line, Smoother, Smoothing, Walk
+from pgm_dask.jpt.kernels.smoothing import Cells, Counts, Smoother, Smoothing, Walk
 
 CELLS = 60
 LOW = np.arange(CELLS) < 35
 # The root cuts the variable itself; its left child splits on another.
 WALK = Walk(
     depth=np.array([0, 1, 2, 2, 1]),
-    spans=np.array([[0, 3], [0, 2], [0, 1], [1, 2], [2, 3]]),
+    leaf_ranges=np.array([[0, 3], [0, 2], [0, 1], [1, 2], [2, 3]]),
     is_leaf=np.array([False, False, True, True, True]),
     entered_by=np.array([-1, 0, 1, 1, 0]),
     admits=np.array([LOW, LOW, LOW, ~LOW, ~LOW]),
 )
-LINE = Line(0, np.arange(CELLS), np.random.default_rng(0).dirichlet(np.full(CELLS, 9)), np.arange(CELLS) != 10)
+LAYOUT = Cells(0, np.arange(CELLS), np.random.default_rng(0).dirichlet(np.full(CELLS, 9)), np.arange(CELLS) != 10)
 
 
 def counted(seed):
@@ -23,31 +23,31 @@ def counted(seed):
 
 
 def naive_spread(counts, prior, width):
-    cells, own, shape = np.arange(CELLS), counts * LINE.joined, prior * LINE.joined
+    cells, own, shape = np.arange(CELLS), counts * LAYOUT.joined, prior * LAYOUT.joined
     variance = np.cov(cells, aweights=own + shape, ddof=0) * width**2 * own.sum() ** -0.4 / 2
     decay = min(np.roots([variance, -2 * variance - 2, variance]))  # 2 d / (1 - d)^2 is the variance
     kernel = np.linalg.matrix_power(decay ** np.abs(cells[:, None] - cells), 2)
     spread = shape * (kernel @ own) / (kernel @ shape)
-    return np.where(LINE.joined, spread * own.sum() / spread.sum(), counts)
+    return np.where(LAYOUT.joined, spread * own.sum() / spread.sum(), counts)
 
 
 def naive_nodes(dense, strength, width, floor):
     def child(parent, box, counts):
-        prior, whole = parent * box / (parent @ box), LINE.base * box / (LINE.base @ box)
+        prior, whole = parent * box / (parent @ box), LAYOUT.base * box / (LAYOUT.base @ box)
         total = (naive_spread(counts, prior, width) if width else counts) + strength * prior + floor * whole
         return total / total.sum()
 
-    left = child(LINE.base, LOW, dense[0] + dense[1])
-    leaves = child(left, LOW, dense[0]), child(left, LOW, dense[1]), child(LINE.base, ~LOW, dense[2])
-    return np.array([LINE.base, left, *leaves])
+    left = child(LAYOUT.base, LOW, dense[0] + dense[1])
+    leaves = child(left, LOW, dense[0]), child(left, LOW, dense[1]), child(LAYOUT.base, ~LOW, dense[2])
+    return np.array([LAYOUT.base, left, *leaves])
 
 
 @pytest.mark.parametrize("smoothing", [Smoothing(0.5, floor=1.0), Smoothing(8.0, 0.8), Smoothing(100.0, 4.0)])
 def test_leaves_and_scores_match_dense_matrices(smoothing):
     (dense, counts), (held_dense, held) = counted(1), counted(2)
-    expected, smoother = naive_nodes(dense, *smoothing), Smoother(WALK, LINE, counts)
+    expected, smoother = naive_nodes(dense, *smoothing), Smoother(WALK, LAYOUT, counts)
     for at_once in (1, 2, 5):
         np.testing.assert_allclose(np.vstack(list(smoother.leaves(smoothing, at_once))), expected[2:], rtol=1e-6)
     logs = np.log(np.where(expected > 0, expected, 1))
-    scores = [held_dense[first:end].sum(axis=0) @ row for (first, end), row in zip(WALK.spans, logs, strict=True)]
+    scores = [held_dense[first:end].sum(axis=0) @ row for (first, end), row in zip(WALK.leaf_ranges, logs, strict=True)]
     assert smoother.scores(smoothing, held, np.ones(5, bool)) == pytest.approx(scores)

@@ -20,26 +20,36 @@ def table(seed, rows=300, nulls=0.0):
 
 
 def search(
-    codes, candidates, weights=WEIGHTS, own=1.0, power=0.0, margin=0.0, cost=0.0, min_leaf=1, most=2**16, spans=None
+    codes, candidates, weights=WEIGHTS, own=1.0, power=0.0, margin=0.0, cost=0.0, min_leaf=1, most=2**16, bounds=None
 ):
-    spans = np.array([[0, codes.shape[1]]] if spans is None else spans)
+    bounds = np.array([[0, codes.shape[1]]] if bounds is None else bounds)
     impurity = Impurity(np.arange(4), weights, VALUES, own, power, margin, cost, (codes.max(axis=1) == SIZES)[:2])
-    nodes = Nodes(np.arange(codes.shape[1], dtype=np.uint32), spans, np.ones((len(spans), 4)), min_leaf, most)
+    nodes = Nodes(np.arange(codes.shape[1], dtype=np.uint32), bounds, np.ones((len(bounds), 4)), min_leaf, most)
     return best_splits(codes, SIZES, ORDERED, np.array(candidates), impurity, nodes)
 
 
-def naive_gain(codes, variable, right_levels, weights=WEIGHTS, own=1.0, power=0.0):
-    def impurity(judge, rows):
-        known = codes[judge, rows & (codes[judge] < SIZES[judge])]
-        spread = 0 if not len(known) else VALUES[judge, known].var() if ORDERED[judge] else entropy(np.bincount(known))
+def naive_gain(codes, variable, right_bins, weights=WEIGHTS, own=1.0, power=0.0):
+    def impurity(scored_variable, rows):
+        known = codes[scored_variable, rows & (codes[scored_variable] < SIZES[scored_variable])]
+        spread = (
+            0
+            if not len(known)
+            else VALUES[scored_variable, known].var()
+            if ORDERED[scored_variable]
+            else entropy(np.bincount(known))
+        )
         return np.array([spread, len(known) * spread])
 
-    seen, right = codes[variable] < SIZES[variable], np.isin(codes[variable], right_levels)
+    seen, right = codes[variable] < SIZES[variable], np.isin(codes[variable], right_bins)
     gain = 0
-    for judge in range(4):
-        whole = impurity(judge, True)[0]
-        fall = (impurity(judge, seen) - impurity(judge, seen & right) - impurity(judge, seen & ~right))[1]
-        gain += weights[judge] * (own if judge == variable else 1) * whole**power * fall / whole
+    for scored_variable in range(4):
+        whole = impurity(scored_variable, True)[0]
+        fall = (
+            impurity(scored_variable, seen)
+            - impurity(scored_variable, seen & right)
+            - impurity(scored_variable, seen & ~right)
+        )[1]
+        gain += weights[scored_variable] * (own if scored_variable == variable else 1) * whole**power * fall / whole
     return gain / codes.shape[1]
 
 
@@ -54,10 +64,10 @@ def test_thresholds_are_the_best_of_all(seed, nulls, own, power):
     assert naive_gain(codes, variable, np.flatnonzero(sides), own=own, power=power) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("judge", [0, 2])
+@pytest.mark.parametrize("scored_variable", [0, 2])
 @pytest.mark.parametrize("seed", range(3))
-def test_for_one_number_or_two_classes_the_set_of_labels_is_the_best_of_all(seed, judge):
-    codes, weights = table(seed), np.eye(4)[judge]
+def test_for_one_number_or_two_classes_the_set_of_labels_is_the_best_of_all(seed, scored_variable):
+    codes, weights = table(seed), np.eye(4)[scored_variable]
     best = max(naive_gain(codes, 3, chosen, weights) for n in (1, 2) for chosen in combinations(range(5), n))
     (gain,), _, (sides,) = search(codes, [3], weights)
     assert [gain, naive_gain(codes, 3, np.flatnonzero(sides), weights)] == pytest.approx([best, best])
@@ -68,7 +78,7 @@ def test_each_label_past_the_second_costs():
     assert free - charged == pytest.approx(2 * 3 / 300)
 
 
-def test_min_leaf_counts_all_rows_when_few_are_judged():
+def test_min_leaf_counts_all_rows_when_few_are_scored():
     codes = table(0, rows=3000)
     _, (variable,), (sides,) = search(codes, [0, 1], min_leaf=1200, most=100)
     assert 1200 <= sides[codes[variable]].sum() <= 1800
@@ -77,7 +87,7 @@ def test_min_leaf_counts_all_rows_when_few_are_judged():
 
 def test_nodes_do_not_disturb_each_other():
     codes = table(1, nulls=0.1)
-    together = search(codes, range(4), spans=[[0, 200], [200, 300]])
+    together = search(codes, range(4), bounds=[[0, 200], [200, 300]])
     for both, alone in zip(together, search(codes[:, 200:].copy(), range(4)), strict=True):
         np.testing.assert_array_equal(both[1], alone[0])
 
