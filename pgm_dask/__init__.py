@@ -93,3 +93,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _unpickle_model(content: bytes) -> Any:
+    """Pickles name this function, so it never moves."""
+    return import_module(f"{__name__}.loading").model_in(content, "The pickled model")

@@ -4,6 +4,8 @@ Never write a released version again. For a new one: python -m tests.test_stored
 """
 
 import json
+import pickle
+import pickletools
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 
 import pgm_dask as pgm
 from pgm_dask.core import model_file
+from pgm_dask.sklearn import JPTClassifier
 
 STORED = Path(__file__).parent / "stored"
 MODELS = {
@@ -29,13 +32,21 @@ def answers(model, rows):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+@pytest.mark.parametrize("version", sorted(folder.name for folder in STORED.iterdir()))
 def test_a_stored_model_gives_its_stored_answers(version, name):
     folder = STORED / str(version)
     expected = json.loads((folder / "answers.json").read_text())[name]
     assert answers(pgm.load(folder / f"{name}.pgm"), pd.read_parquet(folder / "rows.parquet")) == pytest.approx(
         expected
     )
+
+
+def test_a_pickle_holds_the_model_file_and_names_nothing_that_may_move(penguins):
+    estimator = JPTClassifier(max_leaves=3).fit(penguins.drop(columns="species"), penguins["species"])
+    content = pickle.dumps(estimator)
+    named = {word for _, word, _ in pickletools.genops(content) if str(word).startswith("pgm_dask")}
+    assert named == {"pgm_dask", "pgm_dask.sklearn"}
+    assert pickle.loads(content).model_.log_likelihood(penguins).equals(estimator.model_.log_likelihood(penguins))
 
 
 def write_stored(folder):

@@ -1,12 +1,14 @@
 """What every model has: its variables, a record of how it was learned, and a file."""
 
-import dataclasses
+import zipfile
 from typing import TYPE_CHECKING, Any
 
+import pgm_dask
+from pgm_dask.asking.inference import RowInference
 from pgm_dask.asking.training import Training
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Variable
-from pgm_dask.core.model_file import write_model
+from pgm_dask.core.model_file import to_bytes, write_model
 from pgm_dask.core.storage import Location
 from pgm_dask.core.words import counted
 
@@ -30,6 +32,9 @@ class Model:
         def _training(self) -> Training: ...
 
         @property
+        def _inference(self) -> RowInference: ...
+
+        @property
         def _title(self) -> str: ...
 
         @property
@@ -46,10 +51,9 @@ class Model:
         picture = self._picture(None) if len(self._schema) <= _MOST_SHOWN_UNASKED else None
         return model_html(repr(self)[1:-1], picture)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Workers get the fields, and none of the caches."""
-        assert dataclasses.is_dataclass(self)
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model file, so it outlives moves in the code, and takes no caches to the workers."""
+        return pgm_dask._unpickle_model, (to_bytes(self, zipfile.ZIP_STORED),)
 
     @property
     def variables(self) -> dict[str, Variable]:

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from pgm_dask.asking import row_answers
-from pgm_dask.asking.inference import Effort, Method, RowInference
+from pgm_dask.asking.inference import Effort, Method
 from pgm_dask.asking.model import Model
 from pgm_dask.asking.question import Conditions, Question, effort_for, warn_if_sampled
 from pgm_dask.asking.row_jobs import RowJob
@@ -19,11 +19,6 @@ _APPROXIMATE = "The sample is approximate: a share of its rows estimates a proba
 
 class Predictor(Model, ABC):
     """A subclass supplies `_inference`, as a cached property."""
-
-    if TYPE_CHECKING:
-
-        @property
-        def _inference(self) -> RowInference: ...
 
     def predict(
         self,

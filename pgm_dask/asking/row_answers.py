@@ -1,13 +1,15 @@
 """The work behind each question about many rows: from a model and a batch to a Series or frame."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.asking.imputation import with_values
+from pgm_dask.asking.inference import Inference
+from pgm_dask.asking.model import Model
 from pgm_dask.asking.row_jobs import Batch
 from pgm_dask.columns import summaries
 from pgm_dask.columns.events import Event, LineEvent, whole
@@ -17,14 +19,10 @@ from pgm_dask.core import settings
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import QueryError
 
-if TYPE_CHECKING:
-    from pgm_dask.asking.joint_model import JointModel
-    from pgm_dask.asking.predictor import Predictor
-
 Statistic = Literal["mean", "median", "mode"]
 
 
-def log_likelihood(model: "Predictor", batch: Batch) -> pd.Series:
+def log_likelihood(model: Model, batch: Batch) -> pd.Series:
     scores = model._inference.log_rows(batch.cells, batch.effort)
     if unseen := {index: found.unseen for index, found in batch.located.items() if found.unseen.any()}:
         rows = np.flatnonzero(np.any(list(unseen.values()), axis=0))
@@ -42,7 +40,7 @@ def log_likelihood(model: "Predictor", batch: Batch) -> pd.Series:
     return pd.Series(scores, name="log_likelihood", copy=False)
 
 
-def predict(model: "Predictor", batch: Batch, statistic: Statistic | None = None) -> pd.Series:
+def predict(model: Model, batch: Batch, statistic: Statistic | None = None) -> pd.Series:
     variable = model._schema[batch.target]
     event = whole(variable)
     statistic = ("mode" if isinstance(variable, Labelled) else "mean") if statistic is None else statistic
@@ -53,14 +51,14 @@ def predict(model: "Predictor", batch: Batch, statistic: Statistic | None = None
     return variable.to_pandas(values) if values.type == variable.dtype else values.to_pandas().rename(variable.name)
 
 
-def predict_proba(model: "Predictor", batch: Batch) -> pd.DataFrame:
+def predict_proba(model: Model, batch: Batch) -> pd.DataFrame:
     if not isinstance(variable := model._schema[batch.target], Labelled):
         raise QueryError(f"{variable.name!r} has too many values to list. Use predict, or posterior for one row.")
     columns = pd.Index(variable.values, dtype=object if variable.null_is_state else None)
     return pd.DataFrame(np.concatenate(list(_posteriors(model, batch))), columns=columns, copy=False)
 
 
-def impute(model: "JointModel", batch: Batch) -> pd.DataFrame:
+def impute(model: Model, batch: Batch) -> pd.DataFrame:
     schema, frame = model._schema, batch.frame.copy(deep=False)
     names = {schema.indices[str(name)]: name for name in frame if str(name) in schema.indices}
     hidden = {index: batch.cells[index] == schema[index].size for index in range(len(schema))}
@@ -68,7 +66,7 @@ def impute(model: "JointModel", batch: Batch) -> pd.DataFrame:
     fills: dict[int, list[pa.Array]] = {index: [] for index in events}
     for run in batch.runs(sum(schema[index].size for index in hidden if hidden[index].any())):
         cells = np.ascontiguousarray(batch.cells[:, run])
-        for index, posteriors in enumerate(model._inference.null_posteriors(cells, batch.effort)):
+        for index, posteriors in enumerate(cast(Inference, model._inference).null_posteriors(cells, batch.effort)):
             if index in events and (len(posteriors) or not fills[index]):
                 fills[index].append(_fill(events[index], _possible(batch, schema[index], posteriors)))
     for index, values in fills.items():
@@ -76,7 +74,7 @@ def impute(model: "JointModel", batch: Batch) -> pd.DataFrame:
     return frame
 
 
-def surprise(model: "JointModel", batch: Batch) -> pd.DataFrame:
+def surprise(model: Model, batch: Batch) -> pd.DataFrame:
     """An unseen label is as surprising as the least likely one."""
     schema, columns = model._schema, {}
     for index, found in batch.located.items():
@@ -91,7 +89,7 @@ def surprise(model: "JointModel", batch: Batch) -> pd.DataFrame:
     return pd.DataFrame({name: columns[name] for name in schema.columns if name in columns})
 
 
-def _posteriors(model: "Predictor", batch: Batch) -> Iterator[Floats]:
+def _posteriors(model: Model, batch: Batch) -> Iterator[Floats]:
     """The target's, a run of rows at a time."""
     variable = model._schema[batch.target]
     for run in batch.runs(variable.size):
@@ -107,7 +105,7 @@ def _possible(batch: Batch, variable: Variable, posteriors: Floats) -> Floats:
     return posteriors
 
 
-def _unlikeliest_cells(model: "Predictor", batch: Batch, cells: Ints, index: int) -> Ints:
+def _unlikeliest_cells(model: Model, batch: Batch, cells: Ints, index: int) -> Ints:
     runs = (np.ascontiguousarray(cells[:, run]) for run in batch.runs(model._schema[index].size))
     return np.concatenate([model._inference.row_posteriors(run, index, batch.effort).argmin(axis=1) for run in runs])
 

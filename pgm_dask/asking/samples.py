@@ -1,23 +1,21 @@
 """Samples of any size, drawn in parts that each need only their own number."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from pgm_dask.asking.inference import Effort, Method
+from pgm_dask.asking.model import Model
 from pgm_dask.asking.question import Question
 from pgm_dask.core.seeds import stream
-
-if TYPE_CHECKING:
-    from pgm_dask.asking.predictor import Predictor
 
 _PART_VALUES = 2**22  # rows x variables
 
 
 @dataclass(frozen=True)
 class Sample:
-    model: "Predictor"
+    model: Model
     question: Question
     rows: int
     method: Method

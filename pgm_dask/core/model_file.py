@@ -1,7 +1,8 @@
 """The model file: a zip of `model.json`, a tree of named records, and `arrays.bin`, the arrays that it points to.
 
 Only dataclasses marked `@stored` are written or rebuilt, so opening a file runs no code from it. Their record names and
-field names are the format: a change needs a new VERSION, and a migration unless it only adds a field with a default.
+field names are the format: a change needs a new VERSION, and an entry in `migrations` unless it only adds a field with
+a default.
 """
 
 import dataclasses
@@ -10,19 +11,21 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from pgm_dask.core.errors import ModelFileError
-from pgm_dask.core.storage import Location, read_bytes, without_credentials, write_atomically
+from pgm_dask.core.storage import Location, without_credentials, write_atomically
 
 FORMAT = "pgm-dask"
-VERSION = 1
+VERSION = 2
 
 T = TypeVar("T")
+# By format version and record name: what builds today's object from the fields of such a record.
+Migrations = Mapping[int, Mapping[str, Callable[..., object]]]
 _RECORDS: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
@@ -37,16 +40,20 @@ def stored(name: str) -> Callable[[type[T]], type[T]]:
     return register
 
 
-def write_model(model: object, location: Location, storage_options: dict[str, Any] | None = None) -> None:
+def to_bytes(model: object, compression: int = zipfile.ZIP_DEFLATED) -> bytes:
     packer = _Packer()
     document = {"format": FORMAT, "version": VERSION, "model": packer.pack(model), "records": packer.records}
     members = {"model.json": json.dumps(document, allow_nan=False).encode(), "arrays.bin": packer.blob.getvalue()}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as file:
         for name, content in members.items():  # a bare ZipInfo has a fixed date: equal models give equal bytes
-            file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+            file.writestr(zipfile.ZipInfo(name), content, compression, compresslevel=1)
+    return archive.getvalue()
+
+
+def write_model(model: object, location: Location, storage_options: dict[str, Any] | None = None) -> None:
     try:
-        write_atomically(location, archive.getvalue(), storage_options)
+        write_atomically(location, to_bytes(model), storage_options)
     except OSError as error:
         raise ModelFileError(
             f"Cannot write the model to {without_credentials(location)}: {error.strerror or error}. "
@@ -54,13 +61,8 @@ def write_model(model: object, location: Location, storage_options: dict[str, An
         ) from error
 
 
-def read_model(location: Location, storage_options: dict[str, Any] | None = None) -> object:
-    name = without_credentials(location)
-    try:
-        content = read_bytes(location, storage_options)
-    except OSError as error:
-        cause = error.strerror or type(error).__name__
-        raise ModelFileError(f"Cannot open the model {name}: {cause}. Check the path.") from error
+def from_bytes(content: bytes, name: str, migrations: Migrations) -> object:
+    """`name` is for messages."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as file:
             document = json.loads(file.read("model.json"))
@@ -69,7 +71,8 @@ def read_model(location: Location, storage_options: dict[str, Any] | None = None
                     f"{name} has format version {document['version']}, newer than the {VERSION} that this release "
                     "reads. Upgrade pgm-dask."
                 )
-            return _Unpacker(document["records"], file.read("arrays.bin")).unpack(document["model"])
+            builders = migrations.get(document["version"], {})
+            return _Unpacker(document["records"], file.read("arrays.bin"), builders).unpack(document["model"])
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -123,13 +126,19 @@ class _Packer:
 
 
 class _Unpacker:
-    def __init__(self, records: list[dict[str, Any]], blob: bytes) -> None:
+    def __init__(
+        self, records: list[dict[str, Any]], blob: bytes, builders: Mapping[str, Callable[..., object]]
+    ) -> None:
         self._blob = blob
         self._built: list[object] = []
         for record in records:  # a record points only to earlier ones
+            fields = {key: self.unpack(value) for key, value in record["fields"].items()}
+            if record["name"] in builders:
+                self._built.append(builders[record["name"]](**fields))
+                continue
             cls = _RECORDS[record["name"]]
             names = {field.name.lstrip("_"): field.name for field in dataclasses.fields(cls)}
-            self._built.append(cls(**{names[key]: self.unpack(value) for key, value in record["fields"].items()}))
+            self._built.append(cls(**{names[key]: value for key, value in fields.items()}))
 
     def unpack(self, value: Any) -> Any:
         match value:

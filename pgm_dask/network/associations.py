@@ -16,6 +16,7 @@ from pgm_dask.columns.events import whole
 from pgm_dask.columns.variables import Gridded, Labelled
 from pgm_dask.columns.wording import state_values, statement
 from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.network.diagnostics import Dependence
 from pgm_dask.network.inference.questions import NetworkInference
 from pgm_dask.network.network import Network
 
@@ -28,7 +29,7 @@ _SELDOM = 200  # sampled rows
 
 
 def associations(
-    network: Network, inference: NetworkInference, target: int, value: Any, effort: Effort
+    network: Network, dependence: Dependence, inference: NetworkInference, target: int, value: Any, effort: Effort
 ) -> pd.DataFrame:
     study, roles = _Study(network, inference, target, effort), roles_around(network, target)
     outcome = _outcome(network, target, value)
@@ -42,15 +43,14 @@ def associations(
         by_value = {label: found for label, found in zip(labels, outcomes, strict=True) if found is not None}
         rows[variable.name] = (
             role,
-            float(network.dependence.information[index, target]),
-            float(network.dependence.p_values[index, target]),
+            *dependence.between(index, target),
             added.get(index, 0.0),
             min(by_value.values(), default=None),
             max(by_value.values(), default=None),
             by_value,
             dict(zip(labels, np.rint(counts).astype(int).tolist(), strict=True)),
         )
-    ranked = sorted(rows, key=lambda name: (max(ROLES.index(rows[name][0]), 2), -rows[name][1]))
+    ranked = sorted(rows, key=lambda name: (max(ROLES.index(rows[name][0]), 2), -np.nan_to_num(rows[name][1])))
     table = pd.DataFrame([rows[name] for name in ranked], pd.Index(ranked, name="variable"), _COLUMNS)
     table.attrs["outcome"] = outcome.name
     return table
@@ -60,7 +60,7 @@ def roles_around(network: Network, target: int) -> dict[int, str]:
     """An indirect variable is outside the Markov blanket but shares an ancestry with the target."""
     import networkx as nx
 
-    graph = nx.DiGraph(network.edges)
+    graph = nx.DiGraph(network.graph.edges)
     graph.add_node(target)
     sources = nx.ancestors(graph, target) | {target}
     groups: list[Collection[int]] = [

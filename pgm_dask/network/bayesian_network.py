@@ -1,10 +1,10 @@
 """The Bayesian network that users hold."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pgm_dask.asking.joint_model import JointModel
@@ -14,7 +14,6 @@ from pgm_dask.core.storage import Location
 from pgm_dask.network.associations import associations
 from pgm_dask.network.inference.questions import NetworkInference
 from pgm_dask.network.interventions import intervened
-from pgm_dask.network.network import DeletedEdge
 from pgm_dask.network.network_model import NetworkModel
 
 
@@ -28,8 +27,6 @@ class BayesianNetwork(NetworkModel, JointModel):
     """
 
     _title = "Bayesian network"
-    _deleted: tuple[DeletedEdge, ...]
-    _reversible: tuple[tuple[int, int], ...]  # (parent, child) edges whose direction the data does not fix
 
     @property
     def deleted_edges(self) -> pd.DataFrame:
@@ -38,10 +35,10 @@ class BayesianNetwork(NetworkModel, JointModel):
         >>> list(pgm.learn_bn(penguins).deleted_edges.columns)
         ['parent', 'child', 'mutual_information', 'reason']
         """
-        schema, information = self._schema, self._network.dependence.information
+        schema, nats = self._schema, self._diagnostics.dependence.nats
         rows = [
-            (schema[edge.parent].name, schema[edge.child].name, information[edge.parent, edge.child], edge.reason)
-            for edge in self._deleted
+            (schema[edge.parent].name, schema[edge.child].name, nats(edge.parent, edge.child), edge.reason)
+            for edge in self._diagnostics.deleted
         ]
         return pd.DataFrame(rows, columns=["parent", "child", "mutual_information", "reason"])
 
@@ -53,11 +50,12 @@ class BayesianNetwork(NetworkModel, JointModel):
         >>> pgm.learn_bn(penguins).do({"island": "Dream"}).probability({"island": "Dream"})
         1.0
         """
-        network = self._network
+        network, rows = self._network, list(self._counts.rows)
         for index, value in by_index(self._schema, "values", values).items():
-            network = intervened(network, index, value)
-        reversible = tuple(sorted(self._reversible_edges.intersection(network.edges)))
-        return dataclasses.replace(self, _network=network, _reversible=reversible)
+            network, rows[index] = intervened(network, index, value), np.zeros(())
+        reversible = tuple(sorted(self._reversible_edges.intersection(network.graph.edges)))
+        counts, diagnostics = replace(self._counts, rows=tuple(rows)), replace(self._diagnostics, reversible=reversible)
+        return BayesianNetwork(network, self._training, counts, diagnostics)
 
     def associations(self, target: str, value: Any = ..., *, seed: int = 0) -> pd.DataFrame:
         """How each other variable relates to the target: a row for each, the Markov blanket first.
@@ -72,7 +70,9 @@ class BayesianNetwork(NetworkModel, JointModel):
         'P(sex = male)'
         """
         effort = effort_for("auto", seed)
-        table = associations(self._network, self._inference, self._schema.index(target), value, effort)
+        table = associations(
+            self._network, self._diagnostics.dependence, self._inference, self._schema.index(target), value, effort
+        )
         warn_if_sampled(effort.standard_error, "Some of the table comes from sampling", " at most")
         return table
 
@@ -93,7 +93,7 @@ class BayesianNetwork(NetworkModel, JointModel):
 
     @cached_property
     def _reversible_edges(self) -> frozenset[tuple[int, int]]:
-        return frozenset(self._reversible)
+        return frozenset(self._diagnostics.reversible)
 
     def _edge_facts(self, parent: int, child: int) -> dict[str, Any]:
         return super()._edge_facts(parent, child) | {"direction_fixed": (parent, child) not in self._reversible_edges}

@@ -25,12 +25,10 @@ class TreeCPD:
     starts: Ints  # (nodes + 1,)
     branches: Ints
     probabilities: Floats  # (nodes, states)
-    rows: Floats  # (nodes,) training rows that reached the node
-    required: tuple[int, ...] = ()  # parents by the user's word, whether or not the tree splits on them
 
     @cached_property
     def parents(self) -> tuple[int, ...]:
-        return tuple(sorted({*self.split[self.split >= 0].tolist(), *self.required}))
+        return tuple(sorted(set(self.split[self.split >= 0].tolist())))
 
     def children(self, node: int) -> Ints:
         """The child for each state of the node's variable."""
@@ -58,7 +56,6 @@ class TreeCPD:
 class TableCPD:
     parents: tuple[int, ...]
     probabilities: Floats  # (states of each parent..., states)
-    rows: Floats  # (states of each parent...) training rows; fractional where nulls were filled in
 
     def as_tree(self) -> TreeCPD:
         """The same distribution as a tree that splits on each parent in turn, so one set of kernels serves both.
@@ -79,7 +76,6 @@ class TableCPD:
             starts=offsets(np.repeat([size + 1 for size in sizes] + [0], widths)),
             branches=np.concatenate([np.empty(0, int), *(b.ravel() for b in branches)]).astype(np.int32),
             probabilities=np.vstack([np.full((first[-2], states), 1 / states), self.probabilities.reshape(-1, states)]),
-            rows=np.concatenate([np.zeros(first[-2]), self.rows.ravel()]),
         )
 
 

@@ -7,9 +7,9 @@ import networkx as nx
 from pgm_dask.core.words import label
 from pgm_dask.drawing.layout import lay_out
 from pgm_dask.drawing.picture import Box, Link, Picture
+from pgm_dask.network.diagnostics import Dependence, Diagnostics
+from pgm_dask.network.graph import Edge, Graph
 from pgm_dask.network.network import Network
-
-Edge = tuple[int, int]
 
 _LONGEST_NAME = 28
 _MOST_NEIGHBOURS = 20
@@ -18,36 +18,34 @@ _ALWAYS_LEGIBLE = 45  # links
 _MOST_CROSS_LINKS = 60  # beyond a forest
 
 
-def network_picture(network: Network, reversible: Collection[Edge], target: int | None = None) -> Picture:
-    """Every variable. `reversible` are the edges whose direction the data does not fix."""
-    near = _blanket(network, target) if target is not None else []
-    return _picture(network, reversible, range(len(network.schema)), network.edges, target, near)
+def network_picture(network: Network, diagnostics: Diagnostics, target: int | None = None) -> Picture:
+    """Every variable."""
+    near = _blanket(network.graph, diagnostics.dependence, target) if target is not None else []
+    return _picture(network, diagnostics, range(len(network.schema)), network.graph.edges, target, near)
 
 
-def neighbourhood_picture(network: Network, reversible: Collection[Edge], target: int) -> Picture:
+def neighbourhood_picture(network: Network, diagnostics: Diagnostics, target: int) -> Picture:
     """The target's Markov blanket, and the edges that put each variable in it."""
-    everyone = _blanket(network, target)
+    everyone = _blanket(network.graph, diagnostics.dependence, target)
     near = everyone[:_MOST_NEIGHBOURS]
     shown = {target, *near}
-    families = {target, *(child for parent, child in network.edges if parent == target)}
-    edges = [edge for edge in network.edges if edge[1] in families and shown.issuperset(edge)]
+    families = {target, *network.graph.children[target]}
+    edges = [edge for edge in network.graph.edges if edge[1] in families and shown.issuperset(edge)]
     caption = f"The nearest {len(near)} of {len(everyone):,} neighbours are drawn. " if near != everyone else ""
     return _picture(
-        network, reversible, sorted(shown), edges, target, near, caption, sideways=len(near) > _MOST_ABREAST
+        network, diagnostics, sorted(shown), edges, target, near, caption, sideways=len(near) > _MOST_ABREAST
     )
 
 
-def _blanket(network: Network, target: int) -> list[int]:
+def _blanket(graph: Graph, dependence: Dependence, target: int) -> list[int]:
     """Parents and children, then the children's other parents; of each, the most informative first."""
-    children = [child for child, cpd in enumerate(network.cpds) if target in cpd.parents]
-    direct = {*network.cpds[target].parents, *children}
-    others = {parent for child in children for parent in network.cpds[child].parents} - {target}
-    return sorted(direct | others, key=lambda v: (v not in direct, -network.dependence.information[target, v], v))
+    direct = {*graph.parents[target], *graph.children[target]}
+    return sorted(direct | graph.co_parents(target), key=lambda v: (v not in direct, -dependence.nats(target, v), v))
 
 
 def _picture(
     network: Network,
-    reversible: Collection[Edge],
+    diagnostics: Diagnostics,
     variables: Collection[int],
     edges: list[Edge],
     target: int | None,
@@ -55,21 +53,22 @@ def _picture(
     caption: str = "",
     sideways: bool = False,
 ) -> Picture:
-    names, information = [variable.name for variable in network.schema], network.dependence.information
+    names, nats = [variable.name for variable in network.schema], diagnostics.dependence.nats
+    reversible = set(diagnostics.reversible)
     pairs = nx.Graph()
-    pairs.add_weighted_edges_from((a, b, information[a, b]) for a, b in edges)
+    pairs.add_weighted_edges_from((a, b, nats(a, b)) for a, b in edges)
     kept = _strongest(pairs, max(_ALWAYS_LEGIBLE, min(2 * len(variables), len(variables) + _MOST_CROSS_LINKS)), target)
     if len(kept.edges) < len(pairs.edges):
         caption += f"Of {len(pairs.edges):,} connections, the {len(kept.edges):,} that matter most are drawn."
     depths, directed = _depths(kept), set(edges)
-    top = max((information[edge] for edge in edges), default=0) or 1
+    top = max((nats(*edge) for edge in edges), default=0) or 1
 
     def link(a: int, b: int) -> Link:
         two_way = (a, b) in directed and (b, a) in directed
         if depths[a] > depths[b] if two_way else (b, a) in directed:
             a, b = b, a
-        title = f"{label(names[a])} {'↔' if two_way else '→'} {label(names[b])}: {information[a, b]:.3g} nats"
-        strength = float(max(information[a, b], 0) / top) ** 0.5
+        title = f"{label(names[a])} {'↔' if two_way else '→'} {label(names[b])}: {nats(a, b):.3g} nats"
+        strength = float(max(nats(a, b), 0) / top) ** 0.5
         return Link(a, b, strength, title, "both" if two_way else "uncertain" if (a, b) in reversible else "fixed")
 
     def box(v: int) -> Box:

@@ -12,6 +12,7 @@ from pgm_dask.columns.ranges import Between
 from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.errors import QueryError
 from pgm_dask.network.cpds import TableCPD
+from pgm_dask.network.graph import Graph
 from pgm_dask.network.network import Network
 
 T = TypeVar("T")
@@ -28,11 +29,12 @@ def intervened(network: Network, index: int, value: Any) -> Network:
     if isinstance(event, LineEvent) and event.spans:
         (low, _), (high, _) = event.spans[0]
         variable, binning, cell = _with_own_cell(event.variable, binning, cell, low, high)
-    certain = TableCPD((), np.eye(binning.size)[binning.of_cell[cell]], np.zeros(()))
+    certain = TableCPD((), np.eye(binning.size)[binning.of_cell[cell]])
     return dataclasses.replace(
         network,
         schema=dataclasses.replace(network.schema, variables=_replaced(network.schema.variables, index, variable)),
         binnings=_replaced(network.binnings, index, binning),
+        graph=Graph(_replaced(network.graph.parents, index, ())),
         cpds=_replaced(network.cpds, index, certain),
         interventions=tuple((dict(network.interventions) | {index: cell}).items()),
     )

@@ -14,7 +14,9 @@ from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
 from pgm_dask.network.bayesian_network import BayesianNetwork
 from pgm_dask.network.cpds import CPD
-from pgm_dask.network.network import Network, parents_first
+from pgm_dask.network.diagnostics import Dependence, Diagnostics
+from pgm_dask.network.graph import Graph, parents_first
+from pgm_dask.network.network import Network
 from pgm_dask.network.parameters import nulls, tree_fit
 from pgm_dask.network.parameters.table_fit import TOO_LARGE, fit_tables
 from pgm_dask.network.structure.column_trees import ordered_variables
@@ -22,6 +24,7 @@ from pgm_dask.network.structure.discretisation import BinChoice, code_states, de
 from pgm_dask.network.structure.equivalence import reversible_edges
 from pgm_dask.network.structure.knowledge import Knowledge, NamedKnowledge, refuse_large_tables
 from pgm_dask.network.structure.midbn import Structure
+from pgm_dask.network.structure.reductions import count_cases
 
 
 def learn_bn(
@@ -111,11 +114,15 @@ def _with_trees(
 def _assemble(
     structure: Structure, knowledge: Knowledge, cpds: Sequence[CPD], smooth: bool, training: Training
 ) -> BayesianNetwork:
-    schema, parents = structure.table.schema, [cpd.parents for cpd in cpds]
+    schema = structure.table.schema
+    graph = Graph.of(sorted((*cpd.parents, *required)) for cpd, required in zip(cpds, knowledge.required, strict=True))
+    parents = list(graph.parents)
     deleted = structure.deleted(parents) if training.settings["ensemble"] == 1 else ()
     shed = sorted({repr(schema[edge.child].name) for edge in deleted if edge.reason == TOO_LARGE})
     if shed and not structure.refine and training.settings["cpd"] == "table":
         note = f"These families were too large for a table and shed their weakest parents: {', '.join(shed)}."
         training = replace(training, notes=(note,))
-    network = Network(schema, structure.table.binnings, tuple(cpds), smooth, structure.dependence)
-    return BayesianNetwork(network, training, deleted, reversible_edges(parents, knowledge))
+    network = Network(schema, structure.table.binnings, graph, tuple(cpds), smooth)
+    dependence = Dependence.of(*structure.dependence, graph.edges + [(edge.parent, edge.child) for edge in deleted])
+    diagnostics = Diagnostics(dependence, deleted, reversible_edges(parents, knowledge))
+    return BayesianNetwork(network, training, count_cases(structure.table, cpds), diagnostics)

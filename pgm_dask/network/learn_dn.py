@@ -8,11 +8,13 @@ from pgm_dask.core import settings
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
 from pgm_dask.network.dependency_network import DependencyNetwork
+from pgm_dask.network.diagnostics import Dependence, Diagnostics
+from pgm_dask.network.graph import Graph
 from pgm_dask.network.network import Network
 from pgm_dask.network.structure.column_trees import dependency_trees
 from pgm_dask.network.structure.discretisation import BinChoice, code_states, default_bins
 from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import measure_dependence
+from pgm_dask.network.structure.reductions import count_cases, pair_tests
 
 _SHRINKAGE = 2.0  # rows; small, since BIC leaves no tiny leaves, yet no zeros may trap a Gibbs sampler
 
@@ -34,9 +36,11 @@ def learn_dn(
     with open_dataset(data, options) as dataset:
         choice = BinChoice.checked(dataset, bins)
         table = code_states(dataset, choice)
-        dependence = measure_dependence(table)
+        dependence = pair_tests(table)
         trees = dependency_trees(table, dependence, Knowledge.none(len(table.schema)))
-    cpds = tuple(tree.as_cpd(_SHRINKAGE * smooth) for tree in trees)
+        cpds = tuple(tree.as_cpd(_SHRINKAGE * smooth) for tree in trees)
+        counts, graph = count_cases(table, cpds), Graph.of(cpd.parents for cpd in cpds)
     chosen = {"bins": default_bins(table.rows)} if choice.count is None else {}
     training = Training({"bins": choice.setting, "smooth": smooth} | dataset.settings, chosen)
-    return DependencyNetwork(Network(table.schema, table.binnings, cpds, smooth, dependence), training)
+    network = Network(table.schema, table.binnings, graph, cpds, smooth)
+    return DependencyNetwork(network, training, counts, Diagnostics(Dependence.of(*dependence, graph.edges)))

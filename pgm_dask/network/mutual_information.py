@@ -13,7 +13,7 @@ from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
 from pgm_dask.network.structure.discretisation import BinChoice
-from pgm_dask.network.structure.reductions import pairwise_dependence
+from pgm_dask.network.structure.reductions import pair_tests
 
 
 def mutual_information(
@@ -36,7 +36,7 @@ def mutual_information(
         table = dataset.code(
             [choice.even(v, count) for v, count in zip(schema, counts, strict=True)], keep_cells=bool(many)
         )
-        nats, _ = pairwise_dependence(table)
+        nats, _ = pair_tests(table)
         # Codes pool the rarer labels of these columns, so their pairs are counted again, sparsely, label by label.
         sides = [(i, schema[i].size if i in many else int(table.sizes[i]), i in many) for i in range(len(schema))]
         pairs = [(sides[a], b) for a in many for b in sides if b[0] >= a or b[0] not in many]

@@ -1,7 +1,8 @@
-"""A CPD for each variable: the plain arrays behind both Bayesian and dependency networks."""
+"""The plain arrays behind both Bayesian and dependency networks: bins, a graph, and a CPD for each variable.
 
-import graphlib
-from collections.abc import Sequence
+That is all that inference reads. What the training rows showed is kept apart, in `case_counts` and `diagnostics`.
+"""
+
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,25 +13,7 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.model_file import stored
 from pgm_dask.network.cpds import CPD
-
-
-@stored("dependence")
-@dataclass(frozen=True, eq=False)
-class Dependence:
-    """Every pair of binned variables in the training rows that have both. (variables, variables), symmetric."""
-
-    information: Floats  # mutual information in nats
-    p_values: Floats  # of the G-test of independence
-
-
-@stored("deleted_edge")
-@dataclass(frozen=True)
-class DeletedEdge:
-    """An edge of the dependency network that the Bayesian network lacks."""
-
-    parent: int
-    child: int
-    reason: str
+from pgm_dask.network.graph import Graph
 
 
 @stored("network")
@@ -38,9 +21,9 @@ class DeletedEdge:
 class Network:
     schema: Schema
     binnings: tuple[Binning, ...]  # a variable's states are its bins
-    cpds: tuple[CPD, ...]
+    graph: Graph
+    cpds: tuple[CPD, ...]  # each reads only its variable's parents, though a tree need not read them all
     smooth: bool
-    dependence: Dependence
     interventions: tuple[tuple[int, int], ...] = ()  # (variable, the one cell that it is set to)
 
     @cached_property
@@ -57,12 +40,3 @@ class Network:
             shares[variable][of_cell == of_cell[cell]] = 0
             shares[variable][cell] = 1
         return shares
-
-    @property
-    def edges(self) -> list[tuple[int, int]]:
-        return [(parent, child) for child, cpd in enumerate(self.cpds) for parent in cpd.parents]
-
-
-def parents_first(parents: Sequence[Sequence[int]]) -> list[int]:
-    """A topological order of an acyclic graph."""
-    return list(graphlib.TopologicalSorter(dict(enumerate(parents))).static_order())

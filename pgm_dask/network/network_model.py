@@ -1,7 +1,6 @@
 """What Bayesian and dependency networks both show: a graph, and a distribution for each variable given its parents."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,9 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Labelled
 from pgm_dask.columns.wording import condition, state_values
 from pgm_dask.core.words import counted
+from pgm_dask.network.case_counts import CaseCounts
 from pgm_dask.network.cpds import TableCPD, TreeCPD
+from pgm_dask.network.diagnostics import Diagnostics
 from pgm_dask.network.network import Network
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 class NetworkModel(Model):
     _network: Network
     _training: Training
+    _counts: CaseCounts
+    _diagnostics: Diagnostics
 
     @property
     def _schema(self) -> Schema:
@@ -44,7 +47,9 @@ class NetworkModel(Model):
 
         graph, schema = nx.DiGraph(), self._schema
         graph.add_nodes_from(schema.columns)
-        graph.add_edges_from((schema[p].name, schema[c].name, self._edge_facts(p, c)) for p, c in self._network.edges)
+        graph.add_edges_from(
+            (schema[p].name, schema[c].name, self._edge_facts(p, c)) for p, c in self._network.graph.edges
+        )
         return graph
 
     def cpd(self, variable: str) -> pd.DataFrame:
@@ -67,25 +72,19 @@ class NetworkModel(Model):
 
     @property
     def _size(self) -> str:
-        return counted(len(self._network.edges), "edge")
-
-    @cached_property
-    def _reversible_edges(self) -> frozenset[tuple[int, int]]:
-        return frozenset()
+        return counted(len(self._network.graph.edges), "edge")
 
     def _picture(self, target: int | None) -> "Picture":
         from pgm_dask.network.graph_picture import neighbourhood_picture, network_picture
 
         if target is None:
-            return network_picture(self._network, self._reversible_edges)
-        return neighbourhood_picture(self._network, self._reversible_edges, target)
+            return network_picture(self._network, self._diagnostics)
+        return neighbourhood_picture(self._network, self._diagnostics, target)
 
     def _edge_facts(self, parent: int, child: int) -> dict[str, Any]:
-        dependence = self._network.dependence
-        return {
-            "mutual_information": float(dependence.information[parent, child]),
-            "p_value": float(dependence.p_values[parent, child]),
-        }
+        return dict(
+            zip(("mutual_information", "p_value"), self._diagnostics.dependence.between(parent, child), strict=True)
+        )
 
     def _combinations(self, cpd: TableCPD) -> pd.Index:
         schema, binnings = self._schema, self._network.binnings

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.columns.wording import condition, state_values
-from pgm_dask.core.arrays import Floats
+from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.words import counted, label
+from pgm_dask.network.case_counts import CaseCounts
 from pgm_dask.network.cpds import CPD, TableCPD
 from pgm_dask.network.network import Network
 from pgm_dask.report.charts import largest, packed
@@ -16,29 +17,31 @@ _MOST_CPD_ROWS = 400
 _MOST_CPD_COLUMNS = 16
 
 
-def cpd_tables(network: Network) -> list[dict[str, Any]]:
+def cpd_tables(network: Network, counts: CaseCounts) -> list[dict[str, Any]]:
     pairs = zip(network.schema, network.binnings, strict=True)
     states = [[label(value, 60) for value in state_values(*pair)] for pair in pairs]
-    return [_table(network, variable, states) for variable in range(len(states))]
+    return [_table(network, variable, states, rows) for variable, rows in enumerate(counts.rows)]
 
 
-def cases_of(cpd: CPD) -> tuple[Floats, Floats]:
+def cases_of(cpd: CPD, rows: Ints | Floats) -> tuple[Floats, Floats]:
     """The training rows and the distribution of each combination of parents, or of each leaf."""
     if isinstance(cpd, TableCPD):
-        return cpd.rows.ravel(), cpd.probabilities.reshape(cpd.rows.size, -1)
+        return rows.ravel().astype(float), cpd.probabilities.reshape(rows.size, -1)
     leaves = [node for node, _ in cpd.leaves()]
-    return cpd.rows[leaves], cpd.probabilities[leaves]
+    return rows[leaves].astype(float), cpd.probabilities[leaves]
 
 
-def _table(network: Network, variable: int, states: list[list[str]]) -> dict[str, Any]:
+def _table(network: Network, variable: int, states: list[list[str]], counted_rows: Ints | Floats) -> dict[str, Any]:
     """The cases with most rows and the commonest values, each in their own order."""
     cpd, schema = network.cpds[variable], network.schema
-    rows, table = cases_of(cpd)
+    rows, table = cases_of(cpd, counted_rows)
     cases = largest(rows, min(_MOST_CPD_ROWS, max(_CPD_ROWS // len(schema), 16)))
     values = largest(rows @ table, _MOST_CPD_COLUMNS)
     if isinstance(cpd, TableCPD):
         heads = [label(schema[parent].name) for parent in cpd.parents]
-        combinations = np.transpose(np.unravel_index(cases, cpd.rows.shape)) if cpd.parents else np.empty((1, 0), int)
+        combinations = (
+            np.transpose(np.unravel_index(cases, counted_rows.shape)) if cpd.parents else np.empty((1, 0), int)
+        )
         given = [[states[p][s] for p, s in zip(cpd.parents, row, strict=True)] for row in combinations]
     else:
         heads, paths = ["where"], [path for _, path in cpd.leaves()]

@@ -18,17 +18,17 @@ from pgm_dask.report.target_section import associations, dependences
 
 def network_part(model: NetworkModel, target: int | None, members: Sequence[Model]) -> Part:
     network = model._network
-    explained = np.array([information(*cases_of(cpd)) for cpd in network.cpds])
-    picture = network_picture(network, model._reversible_edges, target)
+    explained = np.array([information(*cases_of(*pair)) for pair in zip(network.cpds, model._counts.rows, strict=True)])
+    picture = network_picture(network, model._diagnostics, target)
     shown = {"graph": svg(picture), "caption": picture.caption}
-    data = {"edges": _edges(model, members), "cpds": cpd_tables(network)}
+    data = {"edges": _edges(model, members), "cpds": cpd_tables(network, model._counts)}
     if target is not None:
         near = model._picture(target)
         shown |= {"neighbourhood": svg(near), "neighbourhood_caption": near.caption}
         if isinstance(model, BayesianNetwork):
             study, data["effects"] = associations(model, target)
         else:
-            study = dependences(network, target)
+            study = dependences(model, target)
         shown |= study
     gain = float(explained.sum())
     return Part("bayesian" if isinstance(model, BayesianNetwork) else "dependency", gain, explained, shown, data)
@@ -36,20 +36,20 @@ def network_part(model: NetworkModel, target: int | None, members: Sequence[Mode
 
 def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]]:
     """Strongest first."""
-    network = model._network
+    nats, reversible = model._diagnostics.dependence.nats, set(model._diagnostics.reversible)
     joined = Counter(
         pair
         for member in members
         if isinstance(member, NetworkModel)
-        for pair in set(map(frozenset, member._network.edges))
+        for pair in set(map(frozenset, member._network.graph.edges))
     )
     return [
         {
             "parent": parent,
             "child": child,
-            "nats": round(float(network.dependence.information[parent, child]), 5),
-            "uncertain": (parent, child) in model._reversible_edges,
+            "nats": round(nats(parent, child), 5),
+            "uncertain": (parent, child) in reversible,
             "members": f"{joined[frozenset((parent, child))]} of {len(members)}" if len(members) > 1 else None,
         }
-        for parent, child in sorted(network.edges, key=lambda edge: -network.dependence.information[edge])
+        for parent, child in sorted(model._network.graph.edges, key=lambda edge: -nats(*edge))
     ]

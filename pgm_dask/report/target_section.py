@@ -10,7 +10,7 @@ import pandas as pd
 from pgm_dask.core.errors import ApproximationWarning
 from pgm_dask.core.words import counted, figure, label, percent
 from pgm_dask.network.bayesian_network import BayesianNetwork
-from pgm_dask.network.network import Network
+from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.report.charts import largest
 
 _MOST_CHARTS = 6
@@ -57,10 +57,11 @@ def _effect(row: pd.Series, word: Callable[[Any], str]) -> dict[str, Any]:
     }
 
 
-def dependences(network: Network, target: int) -> dict[str, Any]:
+def dependences(model: NetworkModel, target: int) -> dict[str, Any]:
     """A dependency network has no joint distribution to ask, but it knows the data's mutual information."""
-    nats, parents = network.dependence.information[target], network.cpds[target].parents
-    children = {child for parent, child in network.edges if parent == target}
+    graph = model._network.graph
+    nats = [model._diagnostics.dependence.nats(target, v) for v in range(len(graph.parents))]
+    parents, children = graph.parents[target], set(graph.children[target])
     roles = dict.fromkeys(children, "child") | dict.fromkeys(parents, "parent")
     roles |= dict.fromkeys(children.intersection(parents), "parent and child")
     others = sorted(set(range(len(nats))) - {target}, key=lambda v: (v not in roles, -nats[v]))

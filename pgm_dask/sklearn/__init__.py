@@ -8,3 +8,7 @@ from pgm_dask.sklearn.networks import BayesianNetworkClassifier
 from pgm_dask.sklearn.trees import JPTClassifier, JPTDensity, JPTRegressor
 
 __all__ = ["BayesianNetworkClassifier", "JPTClassifier", "JPTDensity", "JPTRegressor"]
+
+
+for _estimator in (BayesianNetworkClassifier, JPTClassifier, JPTDensity, JPTRegressor):
+    _estimator.__module__ = __name__  # a pickle names its class by this, so it outlives moves in the code

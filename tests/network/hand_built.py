@@ -11,8 +11,11 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Labelled
 from pgm_dask.core.arrays import offsets
 from pgm_dask.network.bayesian_network import BayesianNetwork
+from pgm_dask.network.case_counts import CaseCounts
 from pgm_dask.network.cpds import TableCPD, TreeCPD
-from pgm_dask.network.network import Dependence, Network
+from pgm_dask.network.diagnostics import Dependence, Diagnostics
+from pgm_dask.network.graph import Graph
+from pgm_dask.network.network import Network
 
 
 def schema_of(counts):
@@ -27,7 +30,7 @@ def schema_of(counts):
 
 def table(parents, probabilities):
     probabilities = np.array(probabilities, float)
-    return TableCPD(tuple(parents), probabilities, np.ones(probabilities.shape[:-1]))
+    return TableCPD(tuple(parents), probabilities)
 
 
 def network_of(cpds, schema=None, binnings=None):
@@ -35,8 +38,12 @@ def network_of(cpds, schema=None, binnings=None):
     schema = schema or schema_of([[1] * size for size in sizes])
     binnings = binnings or [Binning(np.arange(size)) for size in sizes]
     nothing = np.zeros((len(cpds), len(cpds)))
-    network = Network(schema, tuple(binnings), tuple(cpds), False, Dependence(nothing, nothing))
-    return BayesianNetwork(network, Training({}), (), ())
+    graph = Graph.of(cpd.parents for cpd in cpds)
+    counts = CaseCounts(tuple(np.ones(cpd.probabilities.shape[:-1]) for cpd in cpds))
+    diagnostics = Diagnostics(Dependence.of(nothing, nothing, graph.edges))
+    return BayesianNetwork(
+        Network(schema, tuple(binnings), graph, tuple(cpds), False), Training({}), counts, diagnostics
+    )
 
 
 def random_tree(rng, candidates, sizes, states, depth, zeros=False):
@@ -55,9 +62,7 @@ def random_tree(rng, candidates, sizes, states, depth, zeros=False):
         pending += [(left - 1, allowed | {variable: side}) for side in sides]
     flat = np.array([child for own in branches for child in own], np.int32)
     probabilities = distributions(rng, (len(split),), states, zeros)
-    return TreeCPD(
-        np.array(split, np.int32), offsets(list(map(len, branches))), flat, probabilities, np.ones(len(split))
-    )
+    return TreeCPD(np.array(split, np.int32), offsets(list(map(len, branches))), flat, probabilities)
 
 
 def distributions(rng, shape, states, zeros):

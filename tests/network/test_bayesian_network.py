@@ -6,7 +6,6 @@ import pytest
 from scipy.stats import entropy
 
 import pgm_dask as pgm
-from pgm_dask.asking.training import Training
 from pgm_dask.network import associations
 from tests.network.hand_built import (
     distributions,
@@ -136,7 +135,7 @@ def test_gibbs_on_true_conditionals_recovers_the_joint():
         for own in range(5)
     ]
     trees = [cpd.as_tree() for cpd in conditionals]
-    dependency = pgm.DependencyNetwork(network_of(trees, schema)._network, Training({}))
+    dependency = pgm.DependencyNetwork(**vars(network_of(trees, schema)))
     for given in ({}, {"v003": 0}):
         rows, expected = dependency.sample(10_000, given), restricted(joint, given)
         counts = np.zeros(joint.shape)

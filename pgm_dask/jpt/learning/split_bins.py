@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pgm_dask.columns.binning import MAX_LEVELS, Binning, is_ordered, levels, with_none
+from pgm_dask.columns.binning import MAX_LEVELS, Binning, is_ordered, levels
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Ints
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.dataset import Dataset
-from pgm_dask.learning.merging import group_labels
+from pgm_dask.learning.pooling import cross_counts, overdispersion, pool_labels
 
 _POOLS = 32
 _COMMON = 1 / 500  # of the rows: a label with so many keeps a level of its own
@@ -47,27 +47,10 @@ def _pools(block: Block, index: int, variable: Variable, partners: dict[int, Bin
     rare = np.setdiff1d(np.flatnonzero(seen), common)
     profiles: list[Ints] = []
     for other, binning in partners.items():
-        keys = cells.astype(np.int64) * (binning.size + 1) + binning.codes[block.cells(other)]
-        profile = np.bincount(keys, minlength=labels * (binning.size + 1))[: labels * (binning.size + 1)]
-        profile = profile.reshape(labels, -1)[rare, :-1]
-        if other != index and _reliability(profile) > _RELIABLE:
-            profiles = sorted([*profiles, profile], key=_reliability, reverse=True)[:_MOST_PARTNERS]
-    if not profiles:
-        return None
-    of_cell = np.full(labels, MAX_LEVELS)  # those that the sample lacks stay together
-    of_cell[np.sort(common)] = np.arange(len(common))
-    of_cell[rare] = len(common) + group_labels(profiles, _POOLS)
-    return with_none(variable, np.unique(of_cell, return_inverse=True)[1])
-
-
-def _reliability(profile: Ints) -> float:
-    """Pearson's chi-squared over its degrees of freedom, less five standard errors."""
-    table = profile[profile.any(axis=1)][:, profile.any(axis=0)]
-    if min(table.shape) < 2:
-        return 0.0
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    statistic = table.sum() * ((table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1)
-    return float(statistic / freedom - 5 * np.sqrt(2 / freedom))
+        profile = cross_counts(cells, labels, binning.codes[block.cells(other)], binning.size)[rare]
+        if other != index and overdispersion(profile) > _RELIABLE:
+            profiles = sorted([*profiles, profile], key=overdispersion, reverse=True)[:_MOST_PARTNERS]
+    return pool_labels(variable, common, rare, profiles, _POOLS) if profiles else None
 
 
 def _recoded(block: Block, binnings: dict[int, Binning]) -> Block:

@@ -34,21 +34,23 @@ def _node(network: Network, index: int) -> Node:
     if len(states) == 1:
         states, table = [*states, _NEVER], np.concatenate([table, np.zeros_like(table)], axis=-1)
     table = np.broadcast_to(table, np.maximum(table.shape, 2))
-    return Node(variable.name, states, network.cpds[index].parents, table)
+    return Node(variable.name, states, network.graph.parents[index], table)
 
 
 def _table(network: Network, index: int) -> Floats:
+    """An axis for each parent in the graph, then one for the variable."""
     if isinstance(cpd := network.cpds[index], TableCPD):
         return cpd.probabilities
-    shape = network.sizes[[*cpd.parents, index]].tolist()
+    parents = network.graph.parents[index]
+    shape = network.sizes[[*parents, index]].tolist()
     if math.prod(shape) > MAX_TABLE_CELLS:
         raise SettingsError(
-            f"The tree of {network.schema[index].name!r} reads {len(cpd.parents)} parents, so its table would pass the "
+            f"The tree of {network.schema[index].name!r} reads {len(parents)} parents, so its table would pass the "
             f"limit of {MAX_TABLE_CELLS:,} cells. Learn with max_parents or cpd='table', or export the graph alone as "
             ".graphml or .dot."
         )
     table = np.empty(shape)
     for leaf, allowed in cpd.leaves():
-        masks = [allowed.get(parent, np.ones(network.sizes[parent], bool)) for parent in cpd.parents]
+        masks = [allowed.get(parent, np.ones(network.sizes[parent], bool)) for parent in parents]
         table[np.ix_(*masks)] = cpd.probabilities[leaf]
     return table

@@ -15,7 +15,7 @@ from pgm_dask.network.inference.elimination import Elimination, Factor
 from pgm_dask.network.inference.factors import Factors, connected
 from pgm_dask.network.inference.forward import draw_cells, draw_child
 from pgm_dask.network.inference.ordering import elimination_order
-from pgm_dask.network.network import Network, parents_first
+from pgm_dask.network.network import Network
 
 if TYPE_CHECKING:
     from pgm_dask.network.inference.particles import Particles
@@ -79,7 +79,7 @@ class NetworkInference:
         states = np.zeros((len(self._sizes), rows), np.int32)
         for variable, drawn in known.items():
             states[variable] = drawn
-        for variable in self._order:
+        for variable in self._network.graph.order:
             if variable not in known:
                 states[variable] = draw_child(self._network.cpds[variable], states, effort.rng)
         return states
@@ -102,10 +102,6 @@ class NetworkInference:
     @property
     def _particles(self) -> "Particles":
         return self.rows.particles
-
-    @cached_property
-    def _order(self) -> list[int]:
-        return parents_first([cpd.parents for cpd in self._network.cpds])
 
     def _cell_weights(self, variable: int, evidence: Evidence) -> Floats:
         return self._network.shares[variable] * evidence.get(variable, 1.0)

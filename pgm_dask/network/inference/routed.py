@@ -45,7 +45,7 @@ class Routed:
         logs = self._logs[variable][self.nodes(variable, states), :-1]
         for state in range(logs.shape[1]):
             states[variable] = state
-            for child in self._children[variable]:
+            for child in self.network.graph.children[variable]:
                 logs[:, state] += self.log_cpd(child, states)
         return logs
 
@@ -68,10 +68,3 @@ class Routed:
         """(nodes, states + 1), with NaN at inner nodes and for "not observed"."""
         leaves = [np.where(tree.split[:, None] < 0, log(tree.probabilities), np.nan) for tree in self.trees]
         return [np.column_stack([logs, np.full(len(logs), np.nan)]) for logs in leaves]
-
-    @cached_property
-    def _children(self) -> list[list[int]]:
-        children: list[list[int]] = [[] for _ in self.trees]
-        for parent, child in self.network.edges:
-            children[parent].append(child)
-        return children

@@ -19,7 +19,7 @@ from pgm_dask.network.inference.budget import ROW_ENTRIES, entry_limit, refuse_i
 from pgm_dask.network.inference.particles import ROW, Particles
 from pgm_dask.network.inference.routed import Routed
 from pgm_dask.network.kernels.row_elimination import eliminate_rows
-from pgm_dask.network.network import Network, parents_first
+from pgm_dask.network.network import Network
 
 
 class NetworkRows:
@@ -90,7 +90,7 @@ class NetworkRows:
 
     @cached_property
     def _order(self) -> Ints:
-        return np.array(parents_first([cpd.parents for cpd in self._network.cpds]), np.int64)
+        return np.array(self._network.graph.order, np.int64)
 
     @cached_property
     def _forest(self) -> Forest:

@@ -8,8 +8,8 @@ from pgm_dask.core.arrays import Codes, Floats, Ints
 from pgm_dask.learning.blocks import Block
 from pgm_dask.network.cpds import CPD
 from pgm_dask.network.forest import pack
+from pgm_dask.network.graph import parents_first
 from pgm_dask.network.kernels.null_draws import fill_nulls
-from pgm_dask.network.network import parents_first
 
 COLD_SWEEPS = 6  # for a chain that starts from nothing
 

@@ -9,9 +9,10 @@ from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.cpds import TableCPD
-from pgm_dask.network.network import DeletedEdge
+from pgm_dask.network.diagnostics import DeletedEdge
+from pgm_dask.network.graph import Parents
 from pgm_dask.network.parameters import nulls
-from pgm_dask.network.structure.knowledge import Knowledge, Parents, table_cells
+from pgm_dask.network.structure.knowledge import Knowledge, table_cells
 from pgm_dask.network.structure.order_search import learned_table_limit
 from pgm_dask.network.structure.reductions import family_counts
 
@@ -73,7 +74,7 @@ def _table_cpd(parents: tuple[int, ...], counts: Floats | Ints, smooth: bool) ->
     marginal = normalised(counts.reshape(-1, counts.shape[-1]).sum(axis=0) + 0.5 * smooth)
     strength = float(_STRENGTHS[np.argmax(_leave_one_out(counts, marginal))]) if smooth else 0.0
     probabilities = normalised(counts + np.where(rows > 0, strength, 1.0) * marginal) if parents else marginal
-    return TableCPD(parents, probabilities, np.asarray(rows[..., 0], float))
+    return TableCPD(parents, probabilities)
 
 
 def _leave_one_out(counts: Floats | Ints, marginal: Floats) -> Floats:

@@ -14,7 +14,6 @@ from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.cpds import TreeCPD
 from pgm_dask.network.kernels.routing import route
 from pgm_dask.network.structure.column_trees import grow_trees, strongest
-from pgm_dask.network.structure.count_tree import CountTree
 from pgm_dask.network.structure.grower import TreePlan, grow_on
 from pgm_dask.network.structure.knowledge import Knowledge
 
@@ -90,18 +89,14 @@ def grow_members(
 ) -> list[list[TreeCPD]]:
     """The CPDs for each order. The members of a mixture are tasks; a single network's trees are."""
     if len(orders) == 1 or not table.fits_a_task:
-        return [_as_cpds(grow_trees(table, maker.plans(order, cost)), maker, strength) for order in orders]
+        return [[tree.as_cpd(strength) for tree in grow_trees(table, maker.plans(order, cost))] for order in orders]
     shared = table.runner.share(maker)
     tasks = [table.runner.task("member", _grow_member, table.blocks, shared, order, cost, strength) for order in orders]
     return table.runner.compute(tasks, "Growing the members")
 
 
 def _grow_member(blocks: list[Block], maker: TreeMaker, order: Ints, cost: float, strength: float) -> list[TreeCPD]:
-    return _as_cpds([grow_on(blocks, plan) for plan in maker.plans(order, cost)], maker, strength)
-
-
-def _as_cpds(trees: list[CountTree], maker: TreeMaker, strength: float) -> list[TreeCPD]:
-    return [tree.as_cpd(strength, required) for tree, required in zip(trees, maker.knowledge.required, strict=True)]
+    return [grow_on(blocks, plan).as_cpd(strength) for plan in maker.plans(order, cost)]
 
 
 def _hold_out(block: Block, seed: int) -> tuple[Block, Block]:

@@ -9,17 +9,17 @@ from pgm_dask.columns.binning import is_ordered
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
-from pgm_dask.network.network import Dependence
 from pgm_dask.network.structure.count_tree import CountTree
 from pgm_dask.network.structure.grower import Request, TreePlan, grow_by_requests, grow_on
 from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.structure.reductions import PairTests
 
 SCREENED = 64  # a tree looks at this many other columns, the most dependent ones
 _MAX_DEPTH, _MAX_LEAVES = 8, 128
 _TREES_IN_A_ROUND = 64  # each may hold 8 MB of counts on the driver
 
 
-def dependency_trees(table: CodedTable, dependence: Dependence, knowledge: Knowledge) -> list[CountTree]:
+def dependency_trees(table: CodedTable, dependence: PairTests, knowledge: Knowledge) -> list[CountTree]:
     """A split must gain what BIC charges for its parameters."""
     ordered = ordered_variables(table)
     plans = []

@@ -66,7 +66,7 @@ class CountTree:
     def gain_by_parent(self) -> dict[int, float]:
         return {parent: float(self.gains[self.split == parent].sum()) for parent in self.parents}
 
-    def as_cpd(self, shrinkage: float, required: tuple[int, ...] = ()) -> TreeCPD:
+    def as_cpd(self, shrinkage: float) -> TreeCPD:
         inner = np.flatnonzero(self.split >= 0)
         pieces = np.split(self.branches, np.sort(self.starts[inner])[1:])  # in order of growth; a CPD's go by node
         rank = np.argsort(np.argsort(self.starts[inner]))
@@ -77,8 +77,6 @@ class CountTree:
             starts=np.concatenate([[0], np.cumsum(lengths)]),
             branches=np.concatenate([self.branches[:0], *(pieces[index] for index in rank)]).astype(np.int32),
             probabilities=self.shrunk(np.array([shrinkage]))[0],
-            rows=self.counts.sum(axis=1).astype(float),
-            required=required,
         )
 
     def shrunk(self, strengths: Floats) -> Floats:

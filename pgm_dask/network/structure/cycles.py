@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import networkx as nx
 
 from pgm_dask.core.arrays import Floats
-from pgm_dask.network.network import DeletedEdge, Dependence
-from pgm_dask.network.structure.knowledge import Knowledge, Parents
+from pgm_dask.network.diagnostics import DeletedEdge
+from pgm_dask.network.graph import Edge, Parents
+from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.structure.reductions import PairTests
 
 SIGNIFICANCE = 0.001
 
-Edge = tuple[int, int]
-
 
 def break_cycles(
-    gains: Sequence[dict[int, float]], dependence: Dependence, knowledge: Knowledge, k: int
+    gains: Sequence[dict[int, float]], dependence: PairTests, knowledge: Knowledge, k: int
 ) -> tuple[Parents, list[DeletedEdge]]:
     """gains[child][parent] is what the parent's splits gained in the child's tree."""
     required = {(parent, child) for child, parents in enumerate(knowledge.required) for parent in parents}

@@ -18,8 +18,9 @@ from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.dataset import Dataset
-from pgm_dask.learning.merging import group_labels, merge_neighbours
+from pgm_dask.learning.pooling import cross_counts, overdispersion, pool_labels
 from pgm_dask.network.structure.contingency import measure_block
+from pgm_dask.network.structure.merging import merge_neighbours
 
 _SAMPLE_ROWS = 2**16
 _PARTNERS = 8
@@ -136,24 +137,8 @@ def _choose(block: Block, schema: Schema, sizes: Ints, wanted: dict[int, int]) -
 
 
 def _profiles(rows: Ints, size: int, partners: list[tuple[Ints, int]]) -> list[Ints]:
-    """For each partner (size, its states) counts; a row outside 0..size is left out."""
-    keys = np.minimum(rows, size).astype(np.int64)
-    tables = (
-        np.bincount(keys * (n + 1) + codes, minlength=(size + 1) * (n + 1)).reshape(-1, n + 1) for codes, n in partners
-    )
-    return [table[:-1, :-1] for table in tables]
-
-
-def _useful(profiles: list[Ints]) -> list[Ints]:
-    """Those whose dependence is well beyond chance, by Pearson's statistic, which holds up in sparse tables."""
-    kept = []
-    for profile in profiles:
-        table = profile[profile.any(axis=1)][:, profile.any(axis=0)]
-        if freedom := max(table.shape[0] - 1, 0) * max(table.shape[1] - 1, 0):
-            statistic = table.sum() * ((table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1)
-            if statistic > freedom + 5 * np.sqrt(2 * freedom):
-                kept.append(profile)
-    return kept
+    """(size, the partner's bins) counts for each partner whose dependence is well beyond chance."""
+    return [counts for partner in partners if overdispersion(counts := cross_counts(rows, size, *partner)) > 1]
 
 
 def _bin_numbers(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]], bins: int) -> Binning:
@@ -161,7 +146,7 @@ def _bin_numbers(variable: Variable, cells: Ints, partners: list[tuple[Ints, int
     size = fine.size - variable.null_is_state
     of_cell = fine.of_cell[: variable.size - variable.null_is_state]
     weights = fine.totals(variable.counts)[:size]
-    profiles = _useful(_profiles(fine.codes[cells], size, partners))
+    profiles = _profiles(fine.codes[cells], size, partners)
     if not profiles:
         return levels(variable, bins + variable.null_is_state)
     alone = np.zeros(size, bool)  # a point mass that is common enough to fill a bin
@@ -180,10 +165,7 @@ def _group_labels(variable: Variable, cells: Ints, partners: list[tuple[Ints, in
     common, grouped = np.split(ranked, [np.sum(seen[ranked] * _LABEL_GROUPS >= seen.sum())])
     row_of_cell = np.full(variable.size + 1, len(grouped))
     row_of_cell[grouped] = np.arange(len(grouped))
-    profiles = _useful(_profiles(row_of_cell[cells], len(grouped), partners))
+    profiles = _profiles(row_of_cell[cells], len(grouped), partners)
     if not profiles:
         return levels(variable, _LABEL_GROUPS)
-    of_cell = np.full(labels, MAX_LEVELS)
-    of_cell[np.sort(common)] = np.arange(len(common))
-    of_cell[grouped] = len(common) + group_labels(profiles, _LABEL_GROUPS)
-    return with_none(variable, np.unique(of_cell, return_inverse=True)[1])
+    return pool_labels(variable, common, grouped, profiles, _LABEL_GROUPS)

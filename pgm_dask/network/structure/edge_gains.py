@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.network.graph import Parents
 from pgm_dask.network.structure.contingency import Information
-from pgm_dask.network.structure.knowledge import Knowledge, Parents, table_cells
+from pgm_dask.network.structure.knowledge import Knowledge, table_cells
 from pgm_dask.network.structure.order_search import learned_table_limit
 
 # Counts families, on a block at hand or over the cluster: what the last two members say of each other, given the rest.

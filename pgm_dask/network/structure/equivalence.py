@@ -2,7 +2,8 @@
 
 from itertools import combinations
 
-from pgm_dask.network.structure.knowledge import Knowledge, Parents
+from pgm_dask.network.graph import Parents
+from pgm_dask.network.structure.knowledge import Knowledge
 
 
 def reversible_edges(parents: Parents, knowledge: Knowledge) -> tuple[tuple[int, int], ...]:

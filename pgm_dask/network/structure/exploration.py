@@ -8,11 +8,12 @@ import numpy as np
 
 from pgm_dask.core.arrays import Codes, Floats, Ints
 from pgm_dask.learning.blocks import Block
+from pgm_dask.network.graph import Parents
 from pgm_dask.network.parameters import nulls
 from pgm_dask.network.parameters.table_fit import table_cpds
 from pgm_dask.network.structure.contingency import Families, count, measure_block
 from pgm_dask.network.structure.edge_gains import EdgeGains, edge_gains, prune
-from pgm_dask.network.structure.knowledge import Knowledge, Parents
+from pgm_dask.network.structure.knowledge import Knowledge
 from pgm_dask.network.structure.order_search import OrderSearch
 
 _PASSES = 3  # of searching, then widening the candidates

@@ -14,8 +14,7 @@ from pgm_dask.core.arrays import Bools, Ints
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.learning.dataset import Dataset
 from pgm_dask.network.cpds import MAX_TABLE_CELLS
-
-Parents = list[tuple[int, ...]]  # a graph: the parents of each variable
+from pgm_dask.network.graph import Parents
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,15 @@ import numpy as np
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
-from pgm_dask.network.network import DeletedEdge, Dependence
+from pgm_dask.network.diagnostics import DeletedEdge
+from pgm_dask.network.graph import Parents
 from pgm_dask.network.parameters.table_fit import shed_parents
 from pgm_dask.network.parameters.tree_fit import positions
 from pgm_dask.network.structure.column_trees import dependency_trees
 from pgm_dask.network.structure.cycles import break_cycles
 from pgm_dask.network.structure.exploration import CandidateParents, explore, starting_candidates
-from pgm_dask.network.structure.knowledge import Knowledge, Parents
-from pgm_dask.network.structure.reductions import measure_dependence
+from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.structure.reductions import PairTests, pair_tests
 from pgm_dask.network.structure.refinement import best_explored, settle, without_chance_edges
 
 SAMPLE_ROWS = 2**17  # what one task explores on
@@ -39,8 +40,8 @@ class Structure:
         return self.table.sample(SAMPLE_ROWS, stream(self.seed, "sample"))
 
     @cached_property
-    def dependence(self) -> Dependence:
-        return measure_dependence(self.table)
+    def dependence(self) -> PairTests:
+        return pair_tests(self.table)
 
     @cached_property
     def tree_gains(self) -> list[dict[int, float]]:

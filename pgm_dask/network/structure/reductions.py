@@ -1,35 +1,39 @@
 """Information between variables, from tables that are counted on each block and added up."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
-from pgm_dask.network.network import Dependence
+from pgm_dask.network.case_counts import CaseCounts
+from pgm_dask.network.cpds import CPD, TableCPD
+from pgm_dask.network.kernels.routing import route
 from pgm_dask.network.structure.contingency import Families, Information, count, information, runs
 
 
-def pairwise_dependence(table: CodedTable) -> tuple[Floats, Floats]:
-    """Mutual information and p-values for all pairs; the diagonal holds each variable's entropy."""
+class PairTests(NamedTuple):
+    """All pairs of variables, each in the rows that have both. (variables, variables), symmetric."""
+
+    information: Floats  # in nats; the diagonal holds each variable's entropy
+    p_values: Floats  # of the G-test of independence
+
+
+def pair_tests(table: CodedTable) -> PairTests:
     sizes = table.sizes
     groups = _groups(table, sizes * np.cumsum(sizes[::-1])[::-1])
     tasks = [
-        table.runner.task("information", _pair_tests, table.sum("counts", _count_pairs, group, sizes), group, sizes)
+        table.runner.task("information", _test_pairs, table.sum("counts", _count_pairs, group, sizes), group, sizes)
         for group in groups
     ]
-    nats, p_values = np.zeros((2, len(sizes), len(sizes)))
+    nats, p_values = (np.zeros((len(sizes), len(sizes)), dtype) for dtype in (np.float64, np.float32))
     for group, found in zip(groups, table.runner.compute(tasks, "Measuring dependence"), strict=True):
         firsts, seconds = _pairs(group, sizes).members.reshape(-1, 2).T
         for matrix, values in zip((nats, p_values), found, strict=True):
             matrix[firsts, seconds] = matrix[seconds, firsts] = values
-    return nats, p_values
-
-
-def measure_dependence(table: CodedTable) -> Dependence:
-    nats, p_values = pairwise_dependence(table)
-    return Dependence(nats, p_values.astype(np.float32))
+    return PairTests(nats, p_values)
 
 
 def family_information(table: CodedTable, families: Sequence[Sequence[int]], label: str) -> Information:
@@ -43,6 +47,27 @@ def family_counts(table: CodedTable, families: Sequence[Sequence[int]], label: s
     batches = _batches(table, families)
     counted = table.runner.compute([table.sum("counts", count, batch) for batch in batches], label)
     return [counts for batch, flat in zip(batches, counted, strict=True) for counts in batch.tables(flat)]
+
+
+def count_cases(table: CodedTable, cpds: Sequence[CPD]) -> CaseCounts:
+    (rows,) = table.runner.compute(
+        [table.sum("counts", _cases, table.runner.share(cpds), table.sizes)], "Counting cases"
+    )
+    return CaseCounts(tuple(rows))
+
+
+def _cases(block: Block, cpds: Sequence[CPD], sizes: Ints) -> list[Ints]:
+    tabled = {child: (*cpd.parents, child) for child, cpd in enumerate(cpds) if isinstance(cpd, TableCPD)}
+    families, rows = Families.of(list(tabled.values()), sizes), []
+    tables = iter(families.tables(count(block, families)) if tabled else ())
+    for child, cpd in enumerate(cpds):
+        if isinstance(cpd, TableCPD):
+            rows.append(np.asarray(next(tables).sum(axis=-1)))
+        else:
+            nodes = np.zeros(block.rows, np.uint32)
+            route(block.codes, cpd.split, cpd.starts, cpd.branches, nodes)
+            rows.append(np.bincount(nodes[block.codes[child] < sizes[child]], minlength=len(cpd.split)))
+    return rows
 
 
 def _batches(table: CodedTable, families: Sequence[Sequence[int]]) -> list[Families]:
@@ -63,6 +88,6 @@ def _count_pairs(block: Block, firsts: range, sizes: Ints) -> Ints:
     return count(block, _pairs(firsts, sizes))
 
 
-def _pair_tests(counts: Ints, firsts: range, sizes: Ints) -> tuple[Floats, Floats]:
+def _test_pairs(counts: Ints, firsts: range, sizes: Ints) -> tuple[Floats, Floats]:
     found = information(counts, _pairs(firsts, sizes))
     return found.nats, found.p_values

@@ -6,10 +6,10 @@ import networkx as nx
 
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.coded_table import CodedTable
-from pgm_dask.network.network import parents_first
+from pgm_dask.network.graph import Parents, parents_first
 from pgm_dask.network.structure.edge_gains import edge_gains, prune
 from pgm_dask.network.structure.exploration import CandidateParents, Explored, explore
-from pgm_dask.network.structure.knowledge import Knowledge, Parents
+from pgm_dask.network.structure.knowledge import Knowledge
 from pgm_dask.network.structure.reductions import family_information
 
 _SEARCHES = 2  # a fixed number, so that the size of the cluster cannot change the result

@@ -9,7 +9,7 @@ def network():
     """0 -> 2 <- 1, 2 -> 3, each with three states, and its joint table."""
     rng = np.random.default_rng(0)
     tables = [rng.dirichlet([2, 2, 2], shape) for shape in [(), (), (3, 3), (3,)]]
-    cpds = [TableCPD(p, t, np.ones(t.shape[:-1])) for p, t in zip([(), (), (0, 1), (2,)], tables, strict=True)]
+    cpds = [TableCPD(p, t) for p, t in zip([(), (), (0, 1), (2,)], tables, strict=True)]
     return cpds, np.einsum("a,b,abc,cd->abcd", *tables)
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgm_dask.network.network import Dependence
 from pgm_dask.network.structure.cycles import break_cycles
 from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.structure.reductions import PairTests
 
 
 def broken(strengths, k=5, independent=()):
@@ -17,7 +17,7 @@ def broken(strengths, k=5, independent=()):
         gains[child][parent] = information[parent, child] = information[child, parent] = strength
     for edge in independent:
         p_values[edge] = 0.5
-    parents, deleted = break_cycles(gains, Dependence(information, p_values), Knowledge.none(size), k)
+    parents, deleted = break_cycles(gains, PairTests(information, p_values), Knowledge.none(size), k)
     kept = {(parent, child) for child, family in enumerate(parents) for parent in family}
     return kept, {(edge.parent, edge.child): edge.reason for edge in deleted}
 
