@@ -3,6 +3,7 @@
 python3 dev.py demo
 python3 dev.py test [arguments for pytest]
 python3 dev.py lint
+python3 dev.py lowest    # a smoke test, in an environment of its own with the lowest versions that we declare
 """
 
 import hashlib
@@ -14,12 +15,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 TOOLS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+LOWEST = str(ROOT / ".venv" / "lowest")
 
 # Each task needs the extra of the same name.
 TASKS = {
     "demo": [["python", "docs/demo.py"]],
     "test": [["pytest", "--numprocesses=2", "--dist=loadfile"]],
     "lint": [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]],
+    "lowest": [
+        ["uv", "venv", "--quiet", "--clear", "--python", sys.executable, LOWEST],
+        ["uv", "pip", "install", "--quiet", "--python", LOWEST, "--resolution=lowest-direct", "."],
+        ["uv", "run", "--no-project", "--python", LOWEST, "tests/smoke.py"],
+    ],
 }
 
 

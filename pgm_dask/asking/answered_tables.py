@@ -1,4 +1,4 @@
-"""A copy of a dataset with a model's answers added."""
+"""A copy of a dataset with a model's answers added, as the command line and pipelines write it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -29,6 +29,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Answers:
+    """Called with a partition, it gives the rows with each step's columns added, and what there is to warn about."""
+
     steps: list[Step]
 
     def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Remarks]:

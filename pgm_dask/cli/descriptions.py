@@ -1,4 +1,4 @@
-"""What `show` prints."""
+"""What `pgm-dask show` prints: a model's facts, as JSON or as tables."""
 
 from typing import Any
 

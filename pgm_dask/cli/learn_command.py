@@ -1,4 +1,4 @@
-"""The `learn` command."""
+"""`pgm-dask learn`: each flag is read into the learner's option of the same name."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal

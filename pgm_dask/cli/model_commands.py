@@ -1,4 +1,4 @@
-"""The commands that need a model and no data."""
+"""The commands that need a model and no data: query, show, report and export."""
 
 from typing import Annotated
 

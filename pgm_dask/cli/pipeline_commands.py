@@ -1,4 +1,4 @@
-"""The `run` and `rollback` commands."""
+"""`pgm-dask run` and `rollback`, which hand a pipeline file to the package `pipeline`."""
 
 from dataclasses import replace
 from datetime import UTC, datetime

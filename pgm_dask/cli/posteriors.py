@@ -1,4 +1,4 @@
-"""What `query` prints."""
+"""What `pgm-dask query` prints: a distribution's facts, as JSON or as a table."""
 
 from typing import Any
 

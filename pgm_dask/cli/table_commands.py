@@ -1,4 +1,4 @@
-"""The commands that write a folder of Parquet files."""
+"""The commands that write a folder of Parquet files: score, predict, impute, assign and sample."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 

@@ -29,11 +29,11 @@ def table(rows: Iterable[Sequence[str]], align: str) -> None:
     """`align` has a < or > for each column."""
     from rich.cells import cell_len
 
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(cell_len, column)), _WIDEST_PADDED) for column in zip(*cells, strict=True)]
-    for row in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (gap + cell if side == ">" else cell + gap for cell, gap, side in zip(row, gaps, align, strict=True))
+    texts = [[printable(text) for text in row] for row in rows]
+    widths = [min(max(map(cell_len, column)), _WIDEST_PADDED) for column in zip(*texts, strict=True)]
+    for row in texts:
+        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+        padded = (gap + text if side == ">" else text + gap for text, gap, side in zip(row, gaps, align, strict=True))
         say("  " + "  ".join(padded).rstrip())
 
 

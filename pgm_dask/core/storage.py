@@ -1,14 +1,23 @@
-"""Whole small files, on disk or behind any fsspec URL."""
+"""Paths and fsspec URLs, and the one way to write to them safely: stage beside the target, then take its place.
+
+Model files, reports and pipeline records go through `write_atomically`; `tables.staging` stages whole folders.
+"""
 
 import os
+import posixpath
 import re
+import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 Location = str | os.PathLike[str]
+
+REQUESTS_AT_ONCE = 32  # to an object store, where a request is mostly waiting
 
 
 def without_credentials(location: Location) -> str:
@@ -18,38 +27,134 @@ def without_credentials(location: Location) -> str:
     return re.sub(rf"(?<=://)(?:{user})+|\?.*", "", text) if "://" in text else text
 
 
-@contextmanager
-def filesystem_of(location: Location, storage_options: dict[str, Any] | None) -> Iterator[tuple[Any, str]]:
-    """The filesystem and the path on it. Each store has exceptions of its own; here they all become OSError."""
+def filesystem_of(location: Location, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
+    """The fsspec filesystem and the path on it, past any `filecache::` or the like, which may hold an old copy."""
     import fsspec
+    from fsspec.implementations.cached import CachingFileSystem
 
+    filesystem, path = fsspec.url_to_fs(os.fspath(location), **(storage_options or {}))
+    while isinstance(filesystem, CachingFileSystem):
+        filesystem = filesystem.fs
+    return filesystem, path
+
+
+def is_local(filesystem: Any) -> bool:
+    from fsspec.implementations.local import LocalFileSystem
+
+    return isinstance(filesystem, LocalFileSystem)
+
+
+def real_path(path: str) -> str:
+    """Without links, and with forward slashes on Windows too, as fsspec has them."""
+    return os.path.realpath(path).replace(os.sep, "/")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file or folder that we write, which need not exist yet."""
+
+    name: str  # of the output that it serves, without credentials
+    filesystem: Any = field(repr=False)
+    path: str = field(repr=False)
+
+    @classmethod
+    def at(cls, location: Location, storage_options: Mapping[str, Any] | None) -> "Place":
+        filesystem, path = filesystem_of(location, storage_options)
+        path = real_path(path) if is_local(filesystem) else path.rstrip("/")
+        return cls(without_credentials(location), filesystem, path)
+
+    @property
+    def is_local(self) -> bool:
+        return is_local(self.filesystem)
+
+    def __truediv__(self, name: str) -> "Place":
+        return replace(self, path=f"{self.path}/{name}")
+
+    def read(self) -> bytes:
+        return bytes(self.filesystem.cat_file(self.path))
+
+    def write(self, data: bytes) -> None:
+        """Readers see the earlier file or the whole new one, whenever the writer stops."""
+        if not self.is_local:
+            self.filesystem.pipe_file(self.path, data)  # an object appears in a store only once it is whole
+            return
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        with self.staged() as staged:
+            with open(staged.path, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(staged.path, self.path)
+
+    @contextmanager
+    def staged(self) -> Iterator["Place"]:
+        """A hidden place beside this one, for a file or a folder of files. What is left there at the end is removed."""
+        staged = self.hidden_sibling()
+        try:
+            yield staged
+        finally:
+            staged.discard()
+
+    def hidden_sibling(self) -> "Place":
+        return replace(self, path=posixpath.join(posixpath.dirname(self.path), f".{uuid.uuid4().hex}.staging"))
+
+    def discard(self) -> None:
+        with suppress(OSError):  # a hidden leftover must not mask the job's own outcome
+            if self.filesystem.isfile(self.path):
+                self.filesystem.rm_file(self.path)
+            elif self.is_local:  # moved first, since tasks that are still running may add to it
+                os.rename(self.path, moved := self.hidden_sibling().path)
+                shutil.rmtree(moved)
+            else:
+                self.delete(self.names())
+                self.filesystem.rmdir(self.path)
+
+    def names(self) -> set[str]:
+        """What the folder holds now."""
+        self.filesystem.invalidate_cache()
+        entries = self.filesystem.ls(self.path, detail=False) if self.filesystem.isdir(self.path) else []
+        return {posixpath.basename(entry.rstrip("/")) for entry in entries if entry.rstrip("/") != self.path}
+
+    def delete(self, names: set[str]) -> None:
+        """File by file: a filesystem's `rm` would take brackets in the path as a pattern."""
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            list(pool.map(self.filesystem.rm_file, [(self / name).path for name in names]))
+
+
+@contextmanager
+def as_os_errors() -> Iterator[None]:
+    """Each store has exceptions of its own, whose text may quote credentials. Here they all become OSError."""
     try:
-        yield fsspec.url_to_fs(os.fspath(location), **(storage_options or {}))
+        yield
     except (OSError, MemoryError):
         raise
-    except Exception as error:  # its text may quote credentials, unless it only names a package to install
-        raise OSError(None, str(error) if isinstance(error, ImportError) else type(error).__name__) from None
+    except Exception as error:
+        cause = str(error) if isinstance(error, ImportError) else http_status(error) or type(error).__name__
+        raise OSError(None, cause) from None
+
+
+def http_status(error: BaseException | None) -> str | None:
+    """Such as "HTTP 403", if that is what the error reports."""
+    return f"HTTP {status}" if isinstance(status := getattr(error, "status", None), int) else None
 
 
 def read_bytes(location: Location, storage_options: dict[str, Any] | None = None) -> bytes:
-    with filesystem_of(location, storage_options) as (filesystem, path):
+    with as_os_errors():
+        filesystem, path = filesystem_of(location, storage_options)
         return bytes(filesystem.cat_file(path))
 
 
 def write_atomically(location: Location, data: bytes, storage_options: dict[str, Any] | None = None) -> None:
-    """Readers see the earlier file or the whole new one, whenever the writer stops."""
-    with filesystem_of(location, storage_options) as (filesystem, path):
-        if "file" not in filesystem.protocol:
-            filesystem.pipe_file(path, data)  # an object appears in a store only once it is whole
-            return
-    target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with as_os_errors():
+        Place.at(location, storage_options).write(data)
+
+
+def rehearse_writing(location: Location, storage_options: dict[str, Any] | None) -> None:
+    """Raises the OSError that `write_atomically` would, and leaves nothing behind."""
+    with as_os_errors():
+        place = Place.at(location, storage_options)
+        if place.is_local:  # without making the folders that are missing
+            folder = next(folder for folder in Path(place.path).parents if folder.exists())
+            place = replace(place, path=folder.as_posix()) / "any"
+        with place.staged() as staged:
+            staged.filesystem.pipe_file(staged.path, b"")

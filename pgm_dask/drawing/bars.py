@@ -1,4 +1,4 @@
-"""A variable's many cells as the few bars of a chart."""
+"""A variable's many cells as the few bars of a chart, for `figures` and the report."""
 
 import math
 from dataclasses import dataclass

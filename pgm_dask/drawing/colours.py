@@ -1,4 +1,4 @@
-"""One palette for pages and figures."""
+"""The palette that `markup` and `figures` share."""
 
 INK = "#1c2733"
 MUTED = "#64748b"

@@ -1,94 +1,168 @@
-"""Places boxes and arrows in layers. Graphviz is given sizes and numbers only, never a user's text."""
+"""Places a picture's boxes in layers and routes its links between them, by Sugiyama's method.
+
+grandalf, which is pure Python, assigns the layers and orders each so that few links cross. Spacing, curves and the
+packing of unconnected parts are done here. x runs across a layer and y down the layers, until `sideways` swaps them.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
+from grandalf.graphs import Edge, Vertex, graph_core
+from grandalf.layouts import SugiyamaLayout, VertexViewer
+from scipy.optimize import isotonic_regression
 
 from pgm_dask.core.arrays import Floats
-from pgm_dask.drawing.picture import POINTS_PER_INCH, Box, Link, Picture, Route
+from pgm_dask.drawing.picture import Box, Link, Picture, Route
 
-_MARGIN = 6
-_BOX_GAP = 10
-_LAYER_GAP = 30
-_ARROW = 8
-_CAREFUL_LINKS = 300  # beyond this, the full search for a tidy layout would take minutes
-_PLAIN = "Graphviz could not load, so the layout is a plain one. On Linux it needs glib, expat, X11, Xext and Xrender."
+_MARGIN, _BOX_GAP, _PART_GAP, _ARROW = 6, 10, 16, 8  # points
+_LEAST_LAYER_GAP, _MOST_LAYER_GAP = 34, 150
+_LEAST_SLOPE = 0.2  # layers move apart until the flattest link between them falls by this much
+_ORDERING_SWEEPS, _SPACING_SWEEPS = 8, 20
 
-Layout = tuple[dict[int, Floats], list[Floats]]  # each box's centre, and each link's curve between its arrows' tips
+Pair = tuple[int, int]  # the keys of a link's upper and lower box
+Stop = int | tuple[Pair, int]  # a place in a layer: a box, or a long link on its way through the layer of that number
+
+
+class _Part(NamedTuple):
+    """A connected part of the picture, with its top left corner at the origin."""
+
+    size: Floats  # (2,)
+    centres: dict[int, Floats]
+    paths: dict[Pair, Floats]  # (points, 2): each link's way from the edge of its upper box to that of its lower
 
 
 def lay_out(boxes: Sequence[Box], links: Sequence[Link], caption: str, *, sideways: bool = False) -> Picture:
-    try:
-        import pygraphviz
-    except ImportError:  # its wheel brings Graphviz, but links to desktop libraries that slim containers lack
-        (centres, curves), caption = _by_generations(boxes, links, sideways), f"{caption} {_PLAIN}"
-    else:
-        centres, curves = _by_graphviz(pygraphviz.AGraph(directed=True), boxes, links, sideways)
-    points = np.vstack([*curves, *(centres[box.key] + box.size * [[-0.5], [0.5]] for box in boxes)])
-    corner = points.min(axis=0) - _MARGIN
-    width, height = points.max(axis=0) + _MARGIN - corner
-    placed = [(box, centres[box.key] - corner) for box in boxes]
-    routed = [(link, _route(link, curve - corner)) for link, curve in zip(links, curves, strict=True)]
-    return Picture(width, height, placed, sorted(routed, key=lambda pair: pair[0].strength), caption.strip())
+    """Links point down, or with `sideways` to the right, but for those that close a cycle."""
+    turn = slice(None, None, -1 if sideways else 1)
+    sizes, graph = {box.key: box.size[turn] for box in boxes}, _without_cycles(boxes, links)
+    parts = [_part(graph.subgraph(keys), sizes) for keys in nx.weakly_connected_components(graph)]
+    parts.sort(key=lambda part: -len(part.centres))
+    extents = np.array([part.size[turn] for part in parts])
+    corners = _shelves(extents) + _MARGIN
+    centres: dict[int, Floats] = {}
+    paths: dict[Pair, Floats] = {}
+    for part, corner in zip(parts, corners, strict=True):
+        centres |= {key: centre[turn] + corner for key, centre in part.centres.items()}
+        paths |= {pair: path[:, turn] + corner for pair, path in part.paths.items()}
+    paths |= {(lower, upper): path[::-1] for (upper, lower), path in paths.items()}
+    down = np.array([0.0, 1.0])[turn]
+    routes = [(link, _route(link, paths[link.tail, link.head], down)) for link in links]
+    width, height = (corners + extents).max(axis=0) + _MARGIN
+    placed = [(box, centres[box.key]) for box in boxes]
+    return Picture(width, height, placed, sorted(routes, key=lambda pair: pair[0].strength), caption.strip())
 
 
-def _by_graphviz(graph: Any, boxes: Sequence[Box], links: Sequence[Link], sideways: bool) -> Layout:
-    gaps = {"nodesep": _BOX_GAP / POINTS_PER_INCH, "ranksep": _LAYER_GAP * (1 + sideways) / POINTS_PER_INCH}
-    graph.graph_attr.update(rankdir="LR" if sideways else "TB", pack=12, **gaps)
-    graph.node_attr.update(shape="box", fixedsize=True, label="")
-    if len(links) > _CAREFUL_LINKS:
-        graph.graph_attr.update(nslimit=1, nslimit1=5, mclimit=0.1, splines="line")
-    for box in boxes:
-        graph.add_node(box.key, width=box.width / POINTS_PER_INCH, height=box.height / POINTS_PER_INCH)
-    for link in links:
-        arrows = {"dir": "both" if link.direction == "both" else "forward", "arrowsize": 0.7 + 0.3 * link.strength}
-        graph.add_edge(link.tail, link.head, weight=1 + round(4 * link.strength), **arrows)
-    graph.layout("dot")
-
-    def point(pair: str) -> Floats:
-        return np.asarray(np.array(pair.split(",")[-2:], float) * [1, -1])
-
-    def curve(link: Link) -> Floats:
-        parts = graph.get_edge(link.tail, link.head).attr["pos"].split()  # [s,x,y] e,x,y x,y x,y ...
-        tips = {part[0]: part for part in parts if part[0] in "se"}
-        inner = parts[len(tips) :]
-        return np.array([point(part) for part in [tips.get("s", inner[0]), *inner, tips.get("e", inner[-1])]])
-
-    return {box.key: point(graph.get_node(box.key).attr["pos"]) for box in boxes}, [curve(link) for link in links]
-
-
-def _by_generations(boxes: Sequence[Box], links: Sequence[Link], sideways: bool) -> Layout:
-    """Each box follows its parents, in the order of their mean place. Links may pass behind other boxes."""
-    down, across = np.eye(2) if sideways else np.eye(2)[::-1]
-    sizes, graph = {box.key: box.size for box in boxes}, nx.DiGraph()
-    graph.add_nodes_from(sizes)
+def _without_cycles(boxes: Sequence[Box], links: Sequence[Link]) -> nx.DiGraph:
+    """The links as edges, reversed where they close a cycle."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(box.key for box in boxes)
     graph.add_edges_from((link.tail, link.head) for link in links)
     finished = {key: rank for rank, key in enumerate(nx.dfs_postorder_nodes(graph))}
-    graph.remove_edges_from([(a, b) for a, b in graph.edges if finished[a] < finished[b]])  # they close cycles
-    centres: dict[int, Floats] = {}
-    depth = max(size @ down for size in sizes.values()) + 2 * _LAYER_GAP
-    for index, layer in enumerate(nx.topological_generations(graph)):
-        layer.sort(key=lambda key: np.mean([centres[parent] @ across for parent in graph.pred[key]] or [0]))
-        rooms = np.array([sizes[key] @ across + _BOX_GAP for key in layer])
-        for key, place in zip(layer, rooms.cumsum() - (rooms + rooms.sum()) / 2, strict=True):
-            centres[key] = place * across + index * depth * down
-
-    def curve(link: Link) -> Floats:
-        way = down * (1 if (centres[link.head] - centres[link.tail]) @ down > 0 else -1)
-        first, last = centres[link.tail] + way * sizes[link.tail] / 2, centres[link.head] - way * sizes[link.head] / 2
-        start, end = first + way * _ARROW * (link.direction == "both"), last - way * _ARROW
-        return np.array([first, start, start + way * _LAYER_GAP, end - way * _LAYER_GAP, end, last])
-
-    return centres, [curve(link) for link in links]
+    backward = [(tail, head) for tail, head in graph.edges if finished[tail] < finished[head]]
+    graph.remove_edges_from(backward)
+    graph.add_edges_from((head, tail) for tail, head in backward)
+    return graph
 
 
-def _route(link: Link, curve: Floats) -> Route:
-    ends = [(curve[-2], curve[-1])] + [(curve[1], curve[0])] * (link.direction == "both")
-    return Route(curve[1:-1], [_triangle(base, tip, 2.4 + 0.6 * link.thickness) for base, tip in ends])
+def _part(graph: nx.DiGraph, sizes: dict[int, Floats]) -> _Part:
+    layers, chains = _layers(graph)
+    size = {stop: sizes[stop] if isinstance(stop, int) else np.zeros(2) for layer in layers for stop in layer}
+    steps = nx.DiGraph([step for chain in chains.values() for step in pairwise(chain)])
+    x = _spaced(layers, steps.to_undirected(), size)
+    y: dict[Stop, float] = {}
+    half_height: dict[Stop, float] = {}
+    top = 0.0
+    for layer in layers:
+        half = max(size[stop][1] for stop in layer) / 2
+        y |= dict.fromkeys(layer, top + half)
+        half_height |= dict.fromkeys(layer, half)
+        run = max((abs(x[upper] - x[lower]) for upper, lower in steps.out_edges(layer)), default=0)
+        top += 2 * half + np.clip(_LEAST_SLOPE * run, _LEAST_LAYER_GAP, _MOST_LAYER_GAP)
+
+    def port(box: Stop, other: Stop, side: int) -> list[tuple[float, float]]:
+        """Links leave a box side by side, in the order of their other ends, and run straight to its layer's edge."""
+        others = sorted((steps.succ if side > 0 else steps.pred)[box], key=x.__getitem__)
+        across = x[box] + ((others.index(other) + 1) / (len(others) + 1) - 0.5) * size[box][0]
+        edge, clear = size[box][1] / 2, half_height[box]
+        return [(across, y[box] + side * depth) for depth in (edge, clear)[: 1 + int(clear > edge + _ARROW)]]
+
+    def path(chain: list[Stop]) -> Floats:
+        points = port(chain[0], chain[1], 1)
+        for above, stop, below in zip(chain, chain[1:], chain[2:], strict=False):
+            lean = np.clip((x[below] - x[above]) / 8, -_BOX_GAP / 2, _BOX_GAP / 2)
+            points += [(x[stop] + side * lean, y[stop] + side * half_height[stop] * 0.8) for side in (-1, 1)]
+        return np.array(points + port(chain[-1], chain[-2], -1)[::-1])
+
+    extent = np.max([(x[stop], y[stop]) + size[stop] / 2 for stop in size], axis=0)
+    centres = {key: np.array([x[key], y[key]]) for key in graph}
+    return _Part(extent, centres, {pair: path(chain) for pair, chain in chains.items()})
 
 
-def _triangle(base: Floats, tip: Floats, half_width: float) -> Floats:
-    dx, dy = (tip - base) * half_width / (np.hypot(*(tip - base)) or 1)
-    return np.array([tip, base + np.array([dy, -dx]), base - np.array([dy, -dx])])
+def _layers(graph: nx.DiGraph) -> tuple[list[list[Stop]], dict[Pair, list[Stop]]]:
+    """The stops of each layer in the order with the fewest crossings found, and the stops that each link visits."""
+    vertices = {key: Vertex(key) for key in nx.dfs_preorder_nodes(graph.to_undirected(), min(graph))}
+    for vertex in vertices.values():
+        vertex.view = VertexViewer()
+    edges = {pair: Edge(vertices[pair[0]], vertices[pair[1]]) for pair in graph.edges}
+    layout = SugiyamaLayout(graph_core(list(vertices.values()), list(edges.values())))
+    layout.init_all(inverted_edges=[], optimize=True)
+    stops: dict[object, Stop] = {vertex: key for key, vertex in vertices.items()}
+    chains = {}
+    for pair, edge in edges.items():
+        passing = {dummy: (pair, rank) for rank, dummy in sorted(layout.ctrls.get(edge, {}).items())[1:-1]}
+        stops |= passing
+        chains[pair] = [pair[0], *passing.values(), pair[1]]
+    orders = []
+    for _ in range(_ORDERING_SWEEPS):  # a sweep may make things worse
+        crossings = sum(count for _, count in layout.ordering_step())
+        orders.append((crossings, [[stops[vertex] for vertex in layer] for layer in layout.layers]))
+    return min(orders, key=lambda order: order[0])[1], chains
+
+
+def _spaced(layers: list[list[Stop]], steps: nx.Graph, size: dict[Stop, Floats]) -> dict[Stop, float]:
+    """Each stop's x, as near to the mean of its neighbours' as the order and widths in its layer allow.
+
+    That is an isotonic regression. grandalf's own spacing lets boxes overlap.
+    """
+    rooms = [np.array([size[stop][0] + _BOX_GAP for stop in layer]) for layer in layers]
+    tight = [(layer, room.cumsum() - (room + room.sum()) / 2) for layer, room in zip(layers, rooms, strict=True)]
+    x = {stop: place for layer, places in tight for stop, place in zip(layer, places.tolist(), strict=True)}
+    for layer, places in (tight[1:] + tight[-2::-1]) * _SPACING_SWEEPS:
+        wanted = [sum(x[other] for other in steps[stop]) / len(steps[stop]) for stop in layer]
+        pull = [len(steps[stop]) for stop in layer]
+        x.update(zip(layer, (isotonic_regression(wanted - places, weights=pull).x + places).tolist(), strict=True))
+    left = min(place - size[stop][0] / 2 for stop, place in x.items())
+    return {stop: place - left for stop, place in x.items()}
+
+
+def _shelves(sizes: Floats) -> Floats:
+    """The top left corners of rectangles (parts, 2), set in rows that fill a page that is about square."""
+    rooms = sizes + _PART_GAP
+    page_width = max(rooms[:, 0].max(), np.sqrt(rooms.prod(axis=1).sum()))
+    corners, x, top, bottom = [], 0.0, 0.0, 0.0
+    for width, height in rooms:
+        if x + width > page_width:
+            x, top = 0.0, bottom
+        corners.append((x, top))
+        x, bottom = x + width, max(bottom, top + height)
+    return np.array(corners)
+
+
+def _route(link: Link, path: Floats, down: Floats) -> Route:
+    """A smooth curve through the path (points, 2), which stops short of a box where an arrow takes over."""
+    ahead = down * np.sign((path[-1] - path[0]) @ down)
+    points, arrows = path.copy(), []
+    for end, way in [(-1, ahead)] + [(0, -ahead)] * (link.direction == "both"):
+        points[end] -= way * _ARROW
+        aside = way[::-1] * (2.4 + 0.6 * link.thickness)
+        arrows.append(np.array([path[end], points[end] + aside, points[end] - aside]))
+    steps = np.diff(points, axis=0)
+    lengths = (steps @ ahead)[:, None]
+    slopes = steps / lengths
+    gentler = np.median([slopes[:-1], slopes[1:], np.broadcast_to(ahead, slopes[1:].shape)], axis=0)  # no overshoot
+    tangents = np.vstack([ahead, gentler, ahead])
+    controls = [points[:-1] + tangents[:-1] * lengths / 2, points[1:] - tangents[1:] * lengths / 2, points[1:]]
+    return Route(np.vstack([points[:1], np.stack(controls, axis=1).reshape(-1, 2)]), arrows)

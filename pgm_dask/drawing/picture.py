@@ -1,4 +1,7 @@
-"""Boxes and arrows with their places, which both a page and a figure can draw. Lengths are in points."""
+"""Boxes and links, and their places once `layout` has found them. Lengths are in points.
+
+`markup` draws a picture on a page, and `figures` on matplotlib axes.
+"""
 
 import unicodedata
 from dataclasses import dataclass

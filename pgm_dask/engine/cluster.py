@@ -1,4 +1,4 @@
-"""Rounds of tasks on a distributed cluster."""
+"""The `Runner` for a distributed cluster. It sends each round as one graph, and polls `health` while it waits."""
 
 import asyncio
 import weakref

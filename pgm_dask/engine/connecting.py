@@ -1,4 +1,7 @@
-"""The client for a command or a pipeline. TLS and timeouts come from Dask's own configuration."""
+"""Where a job runs: the runner for a learner, and the client for a command or a pipeline.
+
+TLS and timeouts come from Dask's own configuration.
+"""
 
 import logging
 import signal

@@ -1,4 +1,4 @@
-"""What can go wrong with a cluster, noticed early and put in words."""
+"""What can go wrong with a cluster, noticed while `cluster` waits for a round, and put in words."""
 
 import asyncio
 import logging

@@ -7,19 +7,15 @@ worker held.
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 from dask import threaded
-from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
 from pgm_dask.engine.progress import progress_bar
 from pgm_dask.engine.tasks import Task, call, constant, graph_of
-
-if TYPE_CHECKING:
-    pass
 
 MOST_TASK_BYTES = 2**30
 _FAN_IN = 8
@@ -73,7 +69,7 @@ class Runner:
                 done = len(state["finished"])
                 report(done / (done + sum(len(state[stage]) for stage in ("ready", "waiting", "running"))))
 
-            callbacks = [Callback(posttask=finished)._callback]
+            callbacks = [(None, None, None, finished, None)]  # start, start_state, pretask, posttask, finish
             results = list(threaded.get(graph_of(tasks), [task.key for task in tasks], callbacks=callbacks))
         return [self.share(result) for result in results[: len(kept)]], results[len(kept) :]
 

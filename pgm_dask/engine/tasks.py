@@ -1,4 +1,4 @@
-"""Tasks, and the Dask graph of one round of them."""
+"""A `Runner`'s tasks, and the Dask graph that it makes of one round of them."""
 
 import threading
 import uuid
@@ -24,12 +24,15 @@ _CONFIG_LOCK = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """A result that is still to be computed, or that the workers hold."""
+
     key: Key
     node: Any  # what stands for it in a graph: a call, a value or a future
     needs: Sequence["Task | Delayed"] = ()
 
 
 def call(name: str, function: Callable[..., Any], args: Sequence[Any]) -> Task:
+    """See `Runner.task`."""
     pending = {index: arg for index, arg in enumerate(args) if is_pending(arg)}
     needs = [task for arg in pending.values() for task in (arg if isinstance(arg, list) else [arg])]
     constants = [None if index in pending else arg for index, arg in enumerate(args)]
@@ -57,6 +60,7 @@ def configured(settings: dict[str, Any]) -> Iterator[None]:
 
 
 def graph_of(tasks: Sequence[Task | Delayed]) -> Graph:
+    """The tasks with all that they need, each read fused into its only user."""
     graph: Graph = {}
     inputs, unvisited = [], list(tasks)
     while unvisited:
@@ -83,7 +87,8 @@ def _with_reads(node: task_spec.Task, reads: dict[Key, task_spec.Task]) -> task_
 def _spread(calls: dict[Key, task_spec.Task]) -> dict[Key, task_spec.Task]:
     """Dask runs a task where its inputs are, so tasks that all need the same inputs would queue up on one worker.
 
-    Marked as producers of data, they go to whichever thread is free.
+    Marked as producers of data, they go to whichever thread is free. The mark is private to Dask, whose public
+    annotations can only pin a task to workers that are named beforehand.
     """
     ours = defaultdict(list)
     for key, node in calls.items():

@@ -1,4 +1,4 @@
-"""The scores and the report. They follow the published model, and are written only when missing or out of date."""
+"""A run's last steps: the scores and the report of the published model, written if missing or out of date."""
 
 from collections.abc import Callable
 from typing import Any

@@ -27,12 +27,12 @@ _LIBRARIES = ("dask", "numba", "numpy", "pandas", "pyarrow")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     sentence: str
     declined: bool
 
 
-def run_pipeline(pipeline: Pipeline, log: Log, *, force: bool) -> Outcome:
+def run_pipeline(pipeline: Pipeline, log: Log, *, force: bool) -> RunResult:
     """With `force`, it learns from unchanged input too, and publishes whatever the comparison says."""
     with open_store(pipeline.publish, log) as store, ExitStack() as stack:
         client = cache(lambda: stack.enter_context(connected(**pipeline.cluster)))  # started only if there is work
@@ -48,7 +48,7 @@ class _Steps:
     force: bool
     timings: dict[str, float] = field(default_factory=dict)  # seconds
 
-    def run(self) -> Outcome:
+    def run(self) -> RunResult:
         source, facts = self._read()
         earlier = None if self.force else self._same_as(facts["fingerprint"])
         run = earlier or self._new_run(source, facts)
@@ -59,7 +59,7 @@ class _Steps:
         self._write_outputs(current)
         if not earlier:
             run.note(timings=self.timings)
-        return Outcome(_sentence(run, current, is_new=not earlier), run.record["status"] == "declined")
+        return RunResult(_sentence(run, current, is_new=not earlier), run.record["status"] == "declined")
 
     def _read(self) -> tuple[Source, dict[str, Any]]:
         pipeline, filters = self.pipeline, self.pipeline.input["filters"]
@@ -87,7 +87,7 @@ class _Steps:
         run = self.store.start(previous=previous and previous.name, versions=versions, **facts)
         self.log(f"Run {run.name} reads {counted(len(source.files()), 'file')} of {source.name}")
         try:
-            self._learn_and_judge(run, source, previous)
+            self._learn_and_evaluate(run, source, previous)
         except BaseException as error:
             # Only our own messages are known to be free of credentials.
             reason = str(error) if isinstance(error, PgmError) else type(error).__name__
@@ -100,7 +100,7 @@ class _Steps:
                 self.store.publish(run)
         return run
 
-    def _learn_and_judge(self, run: Run, source: Source, previous: Run | None) -> None:
+    def _learn_and_evaluate(self, run: Run, source: Source, previous: Run | None) -> None:
         pipeline, client = self.pipeline, self.client()
         published = pgm_dask.load(self.store.model) if previous else None
         with self._timed("hold_out"), open_runner(client, None) as runner:

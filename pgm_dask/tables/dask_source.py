@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.base import compute as compute_now
+from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 
 from pgm_dask.core.errors import DataError
@@ -21,9 +22,9 @@ class DaskSource(Source):
     name = "the Dask dataframe"
 
     def __init__(self, frame: dd.DataFrame, filters: Sequence[Filter]) -> None:
-        self._frame = frame
+        self._frame, self._meta = frame, make_meta(frame)
         self.schema = self._find_schema()
-        self.pandas_types = pandas_types(frame._meta)
+        self.pandas_types = pandas_types(self._meta)
         self._filter = RowFilter(filters, self.schema)
 
     def stripes(self, columns: Sequence[str], *, threads: int, compute: Compute) -> list[Stripe]:
@@ -60,7 +61,7 @@ class DaskSource(Source):
         """The dtypes tell most types. For objects and unknown categories, only a pass over their values does."""
         from distributed import futures_of  # slow to import, and most inputs never need it
 
-        meta = self._frame._meta
+        meta = self._meta
         declared = to_arrow(meta).schema
         vague = [name for name, values in columns_of(meta).items() if _is_vague(values.dtype)]
         if not vague:

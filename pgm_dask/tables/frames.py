@@ -14,7 +14,7 @@ EXTENSION_DTYPE = re.compile(r"(U?Int|Float)\d+|boolean|string|.+\[pyarrow\]")
 
 
 def to_arrow(frame: pd.DataFrame) -> pa.Table:
-    """The columns under text names, then the named levels of the index. Shares memory wherever Arrow can."""
+    """The columns under text names, then the named parts of the index. Shares memory wherever Arrow can."""
     columns = columns_of(frame)
     if not columns:
         return pa.table({"": pa.nulls(len(frame))}).select([])

@@ -1,4 +1,4 @@
-"""Columns that are kept in folder names, as in year=2024/city=Oslo/part-0.parquet."""
+"""Columns that are kept in folder names, as in year=2024/city=Oslo/part-0.parquet, for Parquet and CSV alike."""
 
 import posixpath
 from collections.abc import Container, Sequence
@@ -6,8 +6,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from pgm_dask.tables.csv.spelling import exact_values
 from pgm_dask.tables.listing import File
+from pgm_dask.tables.spelling import exact_values
 
 _NULLS = ("__HIVE_DEFAULT_PARTITION__", "")
 

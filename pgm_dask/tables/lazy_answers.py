@@ -11,6 +11,7 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 
 from pgm_dask.columns.schema import Schema
@@ -26,7 +27,7 @@ _OBJECTS: list[tuple[Callable[[pa.DataType], bool], Callable[[str], Any]]] = [
 
 def empty_like(rows: Any) -> pd.DataFrame | None:
     """The columns and types of a Dask dataframe; None for anything else."""
-    return rows._meta if isinstance(rows, dd.DataFrame) else None
+    return make_meta(rows) if isinstance(rows, dd.DataFrame) else None
 
 
 def with_objects(partition: pd.DataFrame, schema: Schema) -> pd.DataFrame:

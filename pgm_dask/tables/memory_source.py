@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 from pgm_dask.tables import schemas
 from pgm_dask.tables.filters import Filter, RowFilter
 from pgm_dask.tables.frames import pandas_types, require_unique, to_arrow
-from pgm_dask.tables.sized_source import Read, StoredSource
-from pgm_dask.tables.tiling import NARROWEST, Span
+from pgm_dask.tables.sized_source import Read, SizedSource
+from pgm_dask.tables.tiling import NARROWEST, Segment
 
 PART_ROWS = 65_536  # a table in memory can be cut anywhere
 
 
-class TableSource(StoredSource):
+class TableSource(SizedSource):
+    """An Arrow table in the driver's memory. `dtypes` are the pandas dtypes that its columns came with."""
+
     _label = "read-table"
 
     def __init__(self, name: str, table: pa.Table, dtypes: dict[str, str], filters: Sequence[Filter]) -> None:
@@ -32,14 +34,14 @@ class TableSource(StoredSource):
         widths = [self._table[name].nbytes / max(1, self._table.num_rows) for name in schema.names]
         return np.outer(self._rows, np.maximum(widths, NARROWEST)).astype(np.float64)
 
-    def _reader(self, spans: Sequence[Span], schema: pa.Schema, *, encoded: bool) -> Read:
+    def _reader(self, segments: Sequence[Segment], schema: pa.Schema, *, encoded: bool) -> Read:
         runs: list[list[int]] = []
-        for span in spans:
-            start = span.part * PART_ROWS + span.start
+        for segment in segments:
+            start = segment.part * PART_ROWS + segment.start
             if runs and sum(runs[-1]) == start:
-                runs[-1][1] += span.rows
+                runs[-1][1] += segment.rows
             else:
-                runs.append([start, span.rows])
+                runs.append([start, segment.rows])
         table = self._table.select(schema.names)
         slices = [table.slice(start, rows) for start, rows in runs]
         return _Slice(pa.concat_tables(slices) if len(slices) > 1 else slices[0], schema)

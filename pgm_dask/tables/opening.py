@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.core.errors import DataError
-from pgm_dask.tables.csv.delimited import DelimitedSource
+from pgm_dask.tables.csv_source import CsvSource
 from pgm_dask.tables.dask_source import DaskSource
 from pgm_dask.tables.filters import Filter
 from pgm_dask.tables.listing import Listing
@@ -38,4 +38,4 @@ def open_source(
             "Give a path, a URL or a list of them, a pandas or Dask dataframe, or an Arrow table."
         )
     listing = Listing([os.fspath(url) for url in urls], storage_options or {})
-    return ParquetSource(listing, filters) if listing.is_parquet else DelimitedSource(listing, filters)
+    return ParquetSource(listing, filters) if listing.is_parquet else CsvSource(listing, filters)

@@ -1,4 +1,7 @@
-"""What the engine sees of any input: a schema, and rows in a fixed order, cut into tiles of bounded size."""
+"""What learners and writers see of any input: a schema, and rows in a fixed order, cut into tiles of bounded size.
+
+`opening` chooses the subclass: `parquet`, `csv_source`, `memory_source` or `dask_source`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

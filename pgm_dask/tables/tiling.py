@@ -12,7 +12,7 @@ SMALLEST_TILE_BYTES = 2_000_000  # below this, a task costs more than it saves
 NARROWEST = 4  # bytes that a value counts for at least: decoding and coding widen booleans and small integers
 
 
-class Span(NamedTuple):
+class Segment(NamedTuple):
     """Rows `start:stop` of one part. A part is what is best read whole: a row group, a chunk, a partition."""
 
     part: int
@@ -25,16 +25,17 @@ class Span(NamedTuple):
 
 
 def tile_budget(total_bytes: float, threads: int) -> float:
+    """The bytes to aim for in a tile: a share for each thread, within the two limits."""
     return min(TILE_BYTES, max(SMALLEST_TILE_BYTES, total_bytes / threads))
 
 
-def cut(rows: Sequence[int], sizes: NDArray[np.float64]) -> list[Span]:
-    """Each part as one span, or as several equal ones if its size passes TILE_BYTES."""
-    spans = []
+def cut(rows: Sequence[int], sizes: NDArray[np.float64]) -> list[Segment]:
+    """Each part as one segment, or as several equal ones if its size passes TILE_BYTES."""
+    segments = []
     for part, count in enumerate(rows):
         pieces = min(count, max(1, math.ceil(sizes[part] / TILE_BYTES)))
-        spans += [Span(part, count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-    return spans
+        segments += [Segment(part, count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+    return segments
 
 
 def pack(sizes: NDArray[np.float64], budget: float) -> list[slice]:

@@ -9,16 +9,18 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from dask.dataframe.dispatch import make_meta
 
 from pgm_dask.core.errors import DataError
-from pgm_dask.core.storage import Location
+from pgm_dask.core.storage import Location, Place
 from pgm_dask.engine.connecting import open_runner
 from pgm_dask.engine.runner import Runner
 from pgm_dask.engine.tasks import Task
 from pgm_dask.tables import schemas
 from pgm_dask.tables.frames import pandas_types, to_arrow
+from pgm_dask.tables.listing import explained
 from pgm_dask.tables.source import Source
-from pgm_dask.tables.staging import Folder, replacing
+from pgm_dask.tables.staging import replacing
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -56,12 +58,12 @@ def write_converted(
     progress: bool | None,
 ) -> tuple[int, list[T]]:
     """Like `write_parquet`, where `convert` turns each partition into the rows to write and a note for the driver."""
-    meta, _ = convert(frame._meta)
+    meta, _ = convert(make_meta(frame))
     inputs = [file.path for file in source.files()] if source else []
-    with replacing(url, storage_options, inputs) as draft, open_runner(client, progress) as runner:
+    with replacing(url, storage_options, inputs) as staging, open_runner(client, progress) as runner:
         shared = runner.share(convert)
         converted = [runner.task("answer", operator.call, shared, partition) for partition in frame.to_delayed()]
-        rows, notes = _fill(draft, converted, meta, _dtypes(meta, source), runner)
+        rows, notes = _fill(staging, converted, meta, _dtypes(meta, source), runner)
         if source:
             source.check_unchanged()
     return rows, notes
@@ -72,19 +74,21 @@ def _as_it_is(partition: pd.DataFrame) -> tuple[pd.DataFrame, None]:
 
 
 def _fill(
-    draft: Folder, partitions: list[Task], meta: pd.DataFrame, dtypes: dict[str, str], runner: Runner
+    staging: Place, partitions: list[Task], meta: pd.DataFrame, dtypes: dict[str, str], runner: Runner
 ) -> tuple[int, list[Any]]:
     """Write the partitions. Then mend those that could not know a type: a column of nothing but None, say."""
     names = [f"part-{index:0{max(5, len(str(len(partitions))))}d}.parquet" for index in range(len(partitions))]
-    tasks = [runner.task("write", _write, part, draft, n, dtypes) for n, part in zip(names, partitions, strict=True)]
+    tasks = [runner.task("write", _write, part, staging, n, dtypes) for n, part in zip(names, partitions, strict=True)]
     counts, found, notes = zip(*runner.compute(tasks, "Writing rows"), strict=True)
     written = {name: schema for name, rows, schema in zip(names, counts, found, strict=True) if rows}
     if not written:
-        _write_table(to_arrow(meta), draft, names[0], dtypes)
+        _write_table(to_arrow(meta), staging, names[0], dtypes)
         return 0, list(notes)
     schema = schemas.unify((f"the output's {name}", schema) for name, schema in written.items())
     if odd := [name for name in written if not written[name].equals(schema)]:
-        runner.compute([runner.task("write", _rewrite, draft, name, schema, dtypes) for name in odd], "Aligning types")
+        runner.compute(
+            [runner.task("write", _rewrite, staging, name, schema, dtypes) for name in odd], "Aligning types"
+        )
     return sum(counts), list(notes)
 
 
@@ -98,27 +102,29 @@ def _dtypes(meta: pd.DataFrame, source: Source | None) -> dict[str, str]:
 
 
 def _write(
-    converted: tuple[pd.DataFrame, T], draft: Folder, name: str, dtypes: dict[str, str]
+    converted: tuple[pd.DataFrame, T], staging: Place, name: str, dtypes: dict[str, str]
 ) -> tuple[int, pa.Schema, T]:
     partition, note = converted
     table = to_arrow(partition)
     schema = schemas.unify([(name, table.schema)])
     if table.num_rows:
-        _write_table(schemas.conform(table, schema, "the output"), draft, name, dtypes)
+        _write_table(schemas.conform(table, schema, "the output"), staging, name, dtypes)
     return table.num_rows, schema, note
 
 
-def _rewrite(draft: Folder, name: str, schema: pa.Schema, dtypes: dict[str, str]) -> None:
-    with draft.writing(), draft.filesystem.open(draft / name) as handle:
+def _rewrite(staging: Place, name: str, schema: pa.Schema, dtypes: dict[str, str]) -> None:
+    with explained("write", staging.name), staging.filesystem.open((staging / name).path) as handle:
         table = pq.ParquetFile(handle).read()
-    _write_table(schemas.conform(table, schema, "the output"), draft, name, dtypes)
+    _write_table(schemas.conform(table, schema, "the output"), staging, name, dtypes)
 
 
-def _write_table(table: pa.Table, draft: Folder, name: str, dtypes: dict[str, str]) -> None:
+def _write_table(table: pa.Table, staging: Place, name: str, dtypes: dict[str, str]) -> None:
     example = pd.DataFrame({column: pd.Series(dtype=dtype) for column, dtype in dtypes.items()})
     notes = pa.Schema.from_pandas(example, preserve_index=False).metadata if dtypes else None
-    with draft.writing():
-        if draft.is_local and not os.path.isdir(draft.path):
-            raise DataError(f"A worker cannot see the folder of {draft.name}. Write to storage that all workers share.")
-        with draft.filesystem.open(draft / name, "wb") as handle:
+    with explained("write", staging.name):
+        if staging.is_local and not os.path.isdir(staging.path):
+            raise DataError(
+                f"A worker cannot see the folder of {staging.name}. Write to storage that all workers share."
+            )
+        with staging.filesystem.open((staging / name).path, "wb") as handle:
             pq.write_table(table.replace_schema_metadata(notes), handle)

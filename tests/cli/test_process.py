@@ -54,7 +54,7 @@ def test_an_interrupted_job_ends_quietly_and_leaves_nothing(flags, stop):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
     try:
-        while not list(Path().glob(".*.draft/part-*")):
+        while not list(Path().glob(".*.staging/part-*")):
             assert job.poll() is None, job.stderr.read()
             time.sleep(0.05)
         workers = psutil.Process(job.pid).children(recursive=True)

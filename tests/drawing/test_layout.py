@@ -1,4 +1,3 @@
-import sys
 from itertools import combinations
 
 import numpy as np
@@ -10,20 +9,11 @@ from pgm_dask.drawing.picture import Box, Link
 BOXES = [Box(key, ("name" * (1 + key % 4),), "") for key in range(20)]
 
 
-@pytest.fixture(params=["graphviz", "plain"])
-def engine(request, monkeypatch):
-    monkeypatch.setenv("PATH", "")  # no installed Graphviz can stand in for the wheel's
-    if request.param == "plain":
-        monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    return request.param
-
-
 @pytest.mark.parametrize("sideways", [False, True])
-def test_boxes_stand_apart_in_layers_and_arrows_reach_them(engine, sideways):
+def test_boxes_stand_apart_in_layers_and_arrows_reach_them(sideways):
     rng = np.random.default_rng(0)
     links = [Link(a, b, rng.random()) for a, b in combinations(range(19), 2) if rng.random() < 0.15]
     picture = lay_out(BOXES, links, "", sideways=sideways)
-    assert ("Graphviz could not load" in picture.caption) == (engine == "plain")
     for (a, here), (b, there) in combinations(picture.boxes, 2):
         assert (abs(here - there) >= (a.size + b.size) / 2).any()
     for box, centre in picture.boxes:
@@ -35,6 +25,13 @@ def test_boxes_stand_apart_in_layers_and_arrows_reach_them(engine, sideways):
         assert (abs(route.arrows[0][0] - head) < box.size / 2 + 3).all()
 
 
-def test_cycles_and_two_way_links_are_drawn(engine):
+def test_cycles_and_two_way_links_are_drawn():
     picture = lay_out(BOXES[:3], [Link(0, 1, 0.1), Link(1, 2, 0.2), Link(2, 0, 0.3, direction="both")], "")
     assert [len(route.arrows) for _, route in picture.links] == [1, 1, 2]
+
+
+def test_a_long_chain_and_a_wide_fan_need_no_deep_recursion():
+    boxes = [Box(key, ("v",), "") for key in range(1200)]
+    chain = lay_out(boxes, [Link(key, key + 1, 1) for key in range(1199)], "")
+    fan = lay_out(boxes, [Link(0, key, 1) for key in range(1, 1200)], "")
+    assert len({y for _, (_, y) in chain.boxes}) == 1200 and len({x for _, (x, _) in fan.boxes[1:]}) == 1199

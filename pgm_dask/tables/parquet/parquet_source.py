@@ -1,4 +1,4 @@
-"""Parquet datasets. A part is a row group."""
+"""A Parquet dataset as a source. It plans tiles from `footers` and hands each to `decoding`. A part is a row group."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,8 +14,8 @@ from pgm_dask.tables.filters import Filter, RowFilter
 from pgm_dask.tables.listing import File, FileRecord, Listing, require_same
 from pgm_dask.tables.parquet.decoding import Piece, read_pieces
 from pgm_dask.tables.parquet.footers import common_schema, read_footer, read_footers
-from pgm_dask.tables.sized_source import Read, StoredSource
-from pgm_dask.tables.tiling import NARROWEST, Span
+from pgm_dask.tables.sized_source import Read, SizedSource
+from pgm_dask.tables.tiling import NARROWEST, Segment
 
 _CHUNK_BYTES = 1_000  # what a column of one row group costs beside its values
 _SAMPLE_ROWS = 256
@@ -27,7 +27,7 @@ class _RowGroup(NamedTuple):
     first_row: int  # in the file
 
 
-class ParquetSource(StoredSource):
+class ParquetSource(SizedSource):
     _label = "read-parquet"
 
     def __init__(self, listing: Listing, filters: Sequence[Filter]) -> None:
@@ -54,7 +54,7 @@ class ParquetSource(StoredSource):
         require_same(self._files, self._prune(now)[0])
 
     def _prune(self, files: list[File]) -> tuple[list[File], pa.Table]:
-        """The files that the filters leave, judged by their folders' names, and their keys."""
+        """The files that the filters leave, going by their folders' names, and their keys."""
         keys = hive.typed(hive.keys_of(files), schemas.recorded_text(self._first.schema))
         keys = keys.select([name for name in keys.column_names if name not in self._first.schema.names])
         by_key = RowFilter([condition for condition in self._filters if condition[0] in keys.column_names], keys.schema)
@@ -79,29 +79,29 @@ class ParquetSource(StoredSource):
     def _sampled_widths(self, schema: pa.Schema) -> list[float]:
         """Footers do not tell how long text is once it leaves its dictionary."""
         part = int(np.argmax(self._rows))
-        sample = self._reader([Span(part, 0, min(_SAMPLE_ROWS, self._rows[part]))], schema, encoded=False)()
+        sample = self._reader([Segment(part, 0, min(_SAMPLE_ROWS, self._rows[part]))], schema, encoded=False)()
         return [0 if pa.types.is_dictionary(column.type) else column.nbytes / len(column) for column in sample.columns]
 
-    def _reader(self, spans: Sequence[Span], schema: pa.Schema, *, encoded: bool) -> Read:
-        runs: list[list[Span]] = []
-        for span in spans:
-            if runs and self._continues(runs[-1][-1], span):
-                runs[-1].append(span)
+    def _reader(self, segments: Sequence[Segment], schema: pa.Schema, *, encoded: bool) -> Read:
+        runs: list[list[Segment]] = []
+        for segment in segments:
+            if runs and self._continues(runs[-1][-1], segment):
+                runs[-1].append(segment)
             else:
-                runs.append([span])
+                runs.append([segment])
         return partial(read_pieces, [self._piece(run) for run in runs], schema, encoded=encoded)
 
-    def _continues(self, before: Span, span: Span) -> bool:
-        first, second = self._groups[before.part], self._groups[span.part]
-        return first.file == second.file and first.first_row + before.stop == second.first_row + span.start
+    def _continues(self, before: Segment, segment: Segment) -> bool:
+        first, second = self._groups[before.part], self._groups[segment.part]
+        return first.file == second.file and first.first_row + before.stop == second.first_row + segment.start
 
-    def _piece(self, spans: list[Span]) -> Piece:
-        group, rows = self._groups[spans[0].part], sum(span.rows for span in spans)
-        footer, start = self._footers[group.file], group.first_row + spans[0].start
+    def _piece(self, segments: list[Segment]) -> Piece:
+        group, rows = self._groups[segments[0].part], sum(segment.rows for segment in segments)
+        footer, start = self._footers[group.file], group.first_row + segments[0].start
         return Piece(
             file=footer.file,
-            groups=sorted({self._groups[span.part].number for span in spans}),
-            skip=spans[0].start,
+            groups=sorted({self._groups[segment.part].number for segment in segments}),
+            skip=segments[0].start,
             rows=rows,
             stored=footer.names,
             ranges={name: values[start : start + rows] for name, values in footer.ranges.items()},

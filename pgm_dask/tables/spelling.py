@@ -1,6 +1,6 @@
 """The values that a column of text spells, for CSV files and folder names.
 
-A column changes type only if every cell agrees, and never by a guess: what is doubtful stays text, with a remark.
+A column changes type only if every field agrees, and never by a guess: what is doubtful stays text, with a remark.
 """
 
 import re
@@ -50,39 +50,39 @@ def spelled_values(text: pa.ChunkedArray, remark: Remark) -> pa.ChunkedArray | p
     labels, counts = pc.value_counts(text.drop_null()).flatten()
     if not len(labels):
         return pa.nulls(len(text))
-    cells = pc.utf8_trim_whitespace(labels)
-    missing = _matches(cells, _MISSING)
-    cells = pc.if_else(missing, None, cells)
-    if cells.null_count == len(cells):
+    fields = pc.utf8_trim_whitespace(labels)
+    missing = _matches(fields, _MISSING)
+    fields = pc.if_else(missing, None, fields)
+    if fields.null_count == len(fields):
         return text
-    for read in (lambda cells, _: _plain(cells), _comma_numbers, _written_days):
-        if (values := read(cells, remark)) is not None:
+    for read in (lambda fields, _: _plain(fields), _comma_numbers, _written_days):
+        if (values := read(fields, remark)) is not None:
             if markers := [label for label in labels.filter(missing).to_pylist() if label.strip()]:
                 remark(f"has {', '.join(map(repr, markers))} among its values, read as missing")
             return values.take(pc.index_in(text, labels))
-    _remark_on_text(cells.drop_null(), counts.filter(cells.is_valid()), remark)
+    _remark_on_text(fields.drop_null(), counts.filter(fields.is_valid()), remark)
     _remark_on_twins(labels, remark)
     return text
 
 
-def _plain(cells: pa.Array) -> pa.Array | None:
+def _plain(fields: pa.Array) -> pa.Array | None:
     """Spellings that mean one thing everywhere."""
     try:
-        if _all(cells, "true|false"):
-            return cells.cast(pa.bool_())
-        if _all(cells, _WHOLE):
-            signed = pc.any(pc.starts_with(cells, "-")).as_py() or _all(cells, r".{1,18}|[1-8].{18}")
-            return pc.utf8_ltrim(cells, "+").cast(pa.int64() if signed else pa.uint64())
-        if _all(cells, _NUMBER) and not _all(cells, r"\d+|\d+e\d+"):  # 1E5 beside 2E1 is rather a code
-            return cells.cast(pa.float64())
-        if _all(cells, _ISO_DAY):
-            return cells.cast(pa.date32())
-        if _all(cells, rf"{_ISO_DAY}([ t]{_CLOCK})?"):
-            return cells.cast(pa.timestamp(_unit(cells)))
-        if _all(cells, rf"{_ISO_DAY}[ t]{_CLOCK}(z|[+-]\d\d(:?\d\d)?)"):
-            return cells.cast(pa.timestamp(_unit(cells), "UTC"))
-        if _all(cells, r"\d\d:\d\d:\d\d(\.\d+)?"):
-            return pc.binary_join_element_wise("1970-01-01", cells, " ").cast(pa.timestamp("us")).cast(pa.time64("us"))
+        if _all(fields, "true|false"):
+            return fields.cast(pa.bool_())
+        if _all(fields, _WHOLE):
+            signed = pc.any(pc.starts_with(fields, "-")).as_py() or _all(fields, r".{1,18}|[1-8].{18}")
+            return pc.utf8_ltrim(fields, "+").cast(pa.int64() if signed else pa.uint64())
+        if _all(fields, _NUMBER) and not _all(fields, r"\d+|\d+e\d+"):  # 1E5 beside 2E1 is rather a code
+            return fields.cast(pa.float64())
+        if _all(fields, _ISO_DAY):
+            return fields.cast(pa.date32())
+        if _all(fields, rf"{_ISO_DAY}([ t]{_CLOCK})?"):
+            return fields.cast(pa.timestamp(_unit(fields)))
+        if _all(fields, rf"{_ISO_DAY}[ t]{_CLOCK}(z|[+-]\d\d(:?\d\d)?)"):
+            return fields.cast(pa.timestamp(_unit(fields), "UTC"))
+        if _all(fields, r"\d\d:\d\d:\d\d(\.\d+)?"):
+            return pc.binary_join_element_wise("1970-01-01", fields, " ").cast(pa.timestamp("us")).cast(pa.time64("us"))
     except pa.ArrowInvalid:  # the 30th of February, an integer of 25 digits
         pass
     return None
@@ -92,47 +92,47 @@ def _unit(moments: pa.Array) -> str:
     return "ns" if pc.any(pc.match_substring_regex(moments, r"\.\d{7}")).as_py() else "us"
 
 
-def _comma_numbers(cells: pa.Array, remark: Remark) -> pa.Array | None:
+def _comma_numbers(fields: pa.Array, remark: Remark) -> pa.Array | None:
     """1,5 and 1.234,5 and 1,234.5 can each be read one way only; a column of nothing but 1,234 cannot."""
-    english = _all(cells, rf"{_COMMA_THOUSANDS}(\.\d+)?|{_NUMBER}")
-    continental = _all(cells, rf"{_COMMA_NUMBER}|[+-]?[1-9]\d{{0,2}}(\.\d{{3}})+(,\d+)?")
+    english = _all(fields, rf"{_COMMA_THOUSANDS}(\.\d+)?|{_NUMBER}")
+    continental = _all(fields, rf"{_COMMA_NUMBER}|[+-]?[1-9]\d{{0,2}}(\.\d{{3}})+(,\d+)?")
     if english == continental:
         return None
-    digits = pc.replace_substring(pc.replace_substring(cells, "," if english else ".", ""), ",", ".")
-    if (values := _plain(digits)) is not None and not _all(cells, r"[^,]*"):
-        example = pc.index(pc.match_substring(cells, ","), True).as_py()
-        remark(f"has commas in its numbers: {cells[example].as_py()!r} was read as {values[example].as_py()}")
+    digits = pc.replace_substring(pc.replace_substring(fields, "," if english else ".", ""), ",", ".")
+    if (values := _plain(digits)) is not None and not _all(fields, r"[^,]*"):
+        example = pc.index(pc.match_substring(fields, ","), True).as_py()
+        remark(f"has commas in its numbers: {fields[example].as_py()!r} was read as {values[example].as_py()}")
         return values
     return None
 
 
-def _written_days(cells: pa.Array, remark: Remark) -> pa.Array | None:
+def _written_days(fields: pa.Array, remark: Remark) -> pa.Array | None:
     """Dates in any one format, if no other format fits all of them with another meaning."""
-    if not _all(cells, _LIKE_A_DAY):
+    if not _all(fields, _LIKE_A_DAY):
         return None
-    first, readings = cells.drop_null()[:1], []
+    first, readings = fields.drop_null()[:1], []
     for day in _DAY_FORMATS:
         for clock in _CLOCK_FORMATS:
-            if _parse(first, day + clock) is not None and (moments := _parse(cells, day + clock)) is not None:
+            if _parse(first, day + clock) is not None and (moments := _parse(fields, day + clock)) is not None:
                 readings.append(moments if clock else moments.cast(pa.date32()))
     return readings[0] if readings and all(reading.equals(readings[0]) for reading in readings) else None
 
 
-def _parse(cells: pa.Array, form: str) -> pa.Array | None:
+def _parse(fields: pa.Array, form: str) -> pa.Array | None:
     try:
-        return pa.array(pd.to_datetime(cells.to_pandas(), format=form)).cast(pa.timestamp("us"))
+        return pa.array(pd.to_datetime(fields.to_pandas(), format=form)).cast(pa.timestamp("us"))
     except ValueError:
         return None
 
 
-def _remark_on_text(cells: pa.Array, counts: pa.Array, remark: Remark) -> None:
+def _remark_on_text(fields: pa.Array, counts: pa.Array, remark: Remark) -> None:
     for pattern, likeness, remedy in (
         (_LIKE_A_DAY, "dates", "write them all as YYYY-MM-DD"),
         (_LIKE_A_NUMBER, "numbers", "write them all like 1234.5"),
     ):
-        alike = _matches(cells, pattern)
+        alike = _matches(fields, pattern)
         if pc.sum(counts.filter(alike), min_count=0).as_py() > pc.sum(counts).as_py() / 2:
-            odd = cells.filter(pc.invert(alike)) or cells.filter(pc.invert(_matches(cells, _NUMBER))) or cells
+            odd = fields.filter(pc.invert(alike)) or fields.filter(pc.invert(_matches(fields, _NUMBER))) or fields
             remark(
                 f"looks like {likeness} but was kept as text, for {odd[0].as_py()!r}; if they are {likeness}, {remedy}"
             )
@@ -147,9 +147,11 @@ def _remark_on_twins(labels: pa.Array, remark: Remark) -> None:
         remark(f"has labels that look alike but were kept apart, such as {first!a} and {second!a}")
 
 
-def _matches(cells: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
+def _matches(fields: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(fields, f"^(?:{pattern})$", ignore_case=True)
 
 
-def _all(cells: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(_matches(cells[:8], pattern), min_count=0).as_py() and pc.all(_matches(cells, pattern)).as_py())
+def _all(fields: pa.Array, pattern: str) -> bool:
+    return bool(
+        pc.all(_matches(fields[:8], pattern), min_count=0).as_py() and pc.all(_matches(fields, pattern)).as_py()
+    )

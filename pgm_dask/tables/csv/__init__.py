@@ -1,1 +1,0 @@
-"""Reads CSV and TSV as people save them."""

@@ -1,0 +1,147 @@
+"""CSV and TSV, read whole into the driver's memory. Python's `csv` splits the fields; `spelling` gives them types."""
+
+import codecs
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgm_dask.core.errors import DataError, DataWarning
+from pgm_dask.tables import hive
+from pgm_dask.tables.filters import Filter
+from pgm_dask.tables.frames import require_unique
+from pgm_dask.tables.listing import File, FileRecord, Listing, require_same
+from pgm_dask.tables.memory_source import TableSource
+from pgm_dask.tables.spelling import is_number, may_group_thousands, spelled_values
+
+_DELIMITERS = "\t;|,"  # the comma last: it also occurs in numbers
+_CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
+_HEAD_LINES = 200  # that decide the delimiter and the header
+_BATCH_FIELDS = 50_000  # that are Python strings at a time
+
+
+class CsvSource(TableSource):
+    _label = "read-csv"
+
+    def __init__(self, listing: Listing, filters: Sequence[Filter]) -> None:
+        self._listing = listing
+        remarks: list[str] = []
+        tables = [_read(file, remarks) for file in listing.files]
+        text = pa.concat_tables(tables, promote_options="default")  # one type for a column of all files
+        columns = {name: _typed(name, text[name], remarks) for name in text.column_names}
+        keys = hive.typed(hive.keys_of(listing.files), text=())
+        for name in keys.column_names:
+            values = [pa.repeat(key, table.num_rows) for key, table in zip(keys[name], tables, strict=True)]
+            columns.setdefault(name, pa.chunked_array(values))
+        if remarks:
+            warnings.warn(f"In {listing.name}: {'. '.join(dict.fromkeys(remarks))}.", DataWarning, stacklevel=2)
+        super().__init__(listing.name, pa.table(columns), {}, filters)
+
+    def files(self) -> list[FileRecord]:
+        return [file.record for file in self._listing.files]
+
+    def check_unchanged(self) -> None:
+        require_same(self._listing.files, self._listing.list_again())
+
+
+def _typed(name: str, text: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray:
+    return spelled_values(text, lambda remark: remarks.append(f"Column {name!r} {remark}"))
+
+
+def _read(file: File, remarks: list[str]) -> pa.Table:
+    """The fields as text under their headings, null where empty."""
+    path = file.record.path
+    if path.lower().endswith((".zip", ".xz")):
+        raise DataError(f"{path} is compressed in a way that is not read. Unpack it, or use gzip.")
+    with file.open() as handle:
+        compression = _CODECS.get(path.lower().rpartition(".")[2])
+        content = (pa.CompressedInputStream(handle, compression) if compression else handle).read()
+    csv.field_size_limit(max(csv.field_size_limit(), 2**24))
+    try:
+        delimiter, width, rows = _split(content.removeprefix(codecs.BOM_UTF8))
+        headings, *columns = _from_the_header(rows, width, path, remarks)
+    except (csv.Error, UnicodeError) as error:
+        raise DataError(f"Cannot read {path} as CSV ({error}). Save it as UTF-8 text with balanced quotes.") from None
+    names = [heading.strip() for heading in headings.to_pylist()]
+    require_unique(filter(None, names), f"{path} (whose first row must be a header)")
+    if unnamed := sum(not name and text.null_count < len(text) for name, text in zip(names, columns, strict=True)):
+        remarks.append(f"{unnamed} column(s) without a heading were left out")
+    if numbers := list(filter(is_number, names)):
+        remarks.append(f"The first row was taken as the header, though it holds {numbers[0]!r}; add one if it is data")
+    table = pa.table({name: text for name, text in zip(names, columns, strict=True) if name})
+    for name in table.column_names if delimiter == ";" else ():  # the mark of countries with a decimal comma
+        if may_group_thousands(table[name]):
+            remarks.append(f"The points in column {name!r} were read as decimal points; remove any that mark thousands")
+    if table and re.fullmatch(r"\s*(grand )?totals?:?\s*", table[0][-1].as_py() or "", re.IGNORECASE):
+        remarks.append("The last row looks like a total but was read as data; remove it if it is one")
+    return table
+
+
+def _split(content: bytes) -> tuple[str, int, Iterator[list[str]]]:
+    """The delimiter that cuts the most lines into equally many fields, how many, and the rows that are not blank.
+
+    `csv.Sniffer` is misled by titles, and by decimal commas.
+    """
+    head = islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), _HEAD_LINES)
+    bare = [line for line in re.sub(r'"[^"]*"', "x", "".join(head)).split("\n") if line]
+    share, delimiter, width = 1 / 3, "\x02", 1  # one column, unless most lines say otherwise
+    for mark in _DELIMITERS:
+        for marks, count in Counter(line.count(mark) for line in bare if mark in line).most_common(1):
+            if count / len(bare) > share:
+                share, delimiter, width = count / len(bare), mark, marks + 1
+    header = next((line for line in bare if line.count(delimiter) == width - 1), "")
+    lines = io.TextIOWrapper(io.BytesIO(_with_standard_quotes(content, delimiter.encode())), "utf-8")
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=f"{delimiter} " in header, strict=True)
+    return delimiter, width, (row for row in rows if any(map(str.strip, row)))
+
+
+def _with_standard_quotes(content: bytes, delimiter: bytes) -> bytes:
+    """Without spaces around a quoted field, and with doubled quotes where Spark writes a backslash before one."""
+    escapes = re.search(rb'\\"[^"%b\r\n]' % delimiter, content)
+    if not escapes and not re.search(rb'" +[%b\r\n]' % delimiter, content) and delimiter + b' "' not in content:
+        return content
+    inside = rb'(?:[^"\\]|\\.)*+' if escapes else rb'(?:[^"]|"")*+'
+
+    def standard(field: re.Match[bytes]) -> bytes:
+        return b'"%b"' % (re.sub(rb'\\(\\)|\\(")', rb"\1\2\2", field[1]) if escapes else field[1])
+
+    return re.sub(rb'(?<![^%b\r\n]) *"(%b)" *(?![^%b\r\n])' % (delimiter, inside, delimiter), standard, content)
+
+
+def _from_the_header(rows: Iterator[list[str]], width: int, path: str, remarks: list[str]) -> list[pa.ChunkedArray]:
+    """The headings, then each column. The header is the first row that fills most of the columns in use."""
+    if not (head := list(islice(rows, _HEAD_LINES))):
+        raise DataError(f"{path} holds only blank lines. Check the path.")
+    filled = [{index for index, field in enumerate(row[:width]) if field.strip()} for row in head]
+    used = sorted(set().union(*filled))
+    others = set(used[1:] or used)  # titles fill the first column, and an index has no heading there
+    top = next((row for row, own in enumerate(filled) if len(own & others) > len(others) / 2), 0)
+    if any(len(own) > 1 for own in filled[:top]):
+        remarks.append(f"The {top} row(s) above the header were left out")
+    fitted = (_fitted(row, number, width, path) for number, row in enumerate(chain(head[top:], rows)))
+    headings, batches = pa.array(next(fitted)), []
+    while batch := list(chain.from_iterable(islice(fitted, 1 + _BATCH_FIELDS // width))):
+        fields = pa.array(batch, pa.string())
+        batches.append(pc.if_else(pc.equal(fields, ""), None, fields))
+    fields = pa.chunked_array(batches, pa.string()).cast(pa.large_string()).combine_chunks()
+    columns = (fields.take(np.arange(index, len(fields), width)) for index in range(width))
+    return [headings, *(pa.chunked_array([column.cast(pa.string())]) for column in columns)]
+
+
+def _fitted(row: list[str], number: int, width: int, path: str) -> list[str]:
+    """The row without the empty fields that trailing delimiters make."""
+    if len(row) == width:
+        return row
+    if len(row) < width or any(row[width:]):
+        raise DataError(
+            f"{f'Data row {number}' if number else 'The header'} of {path}, which starts with {row[0][:40]!r}, has "
+            f"{len(row)} field(s) where the other rows have {width}. Complete it, quote its text or remove it."
+        )
+    return row[:width]
