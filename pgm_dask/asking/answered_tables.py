@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pgm_dask.asking import row_answers
+from pgm_dask.asking.imputation import impute
 from pgm_dask.asking.inference import Method
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.predictor import Predictor
@@ -101,5 +102,5 @@ def predictions(
     return Answers(steps)
 
 
-def imputations(model: JointModel, method: Method, seed: int) -> Answers:
-    return Answers([Step(RowJob(model, row_answers.impute, None, method, seed), None)])
+def imputations(model: JointModel, draw: bool, method: Method, seed: int) -> Answers:
+    return Answers([Step(RowJob(model, partial(impute, draw=draw), None, method, seed), None)])

@@ -22,7 +22,12 @@ def assignments(schema: Schema, events: list[Event], best: list[tuple[Ints, floa
     for rank, (own, score) in enumerate(best):
         variants: Ranked = [({name: modes[name][rank] for name in schema.columns}, float(score))]
         for event, cell in zip(events, own.tolist(), strict=True):
-            if k > 1 and isinstance(event, LineEvent) and event.variable.grid.whole and cell < event.variable.grid.size:
+            if (
+                k > 1
+                and isinstance(event, LineEvent)
+                and event.variable.kind == "integer"
+                and cell < event.variable.grid.size
+            ):
                 variants = _varied(variants, event, cell, k)
         found += variants
     return _best(found, k)

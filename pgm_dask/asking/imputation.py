@@ -1,42 +1,148 @@
-"""Puts imputed values into a pandas column, in the type that the column has."""
+"""Chooses values for the nulls of many rows: the best guesses that are possible together, or a joint draw."""
+
+from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pgm_dask.columns.axis import family
-from pgm_dask.columns.variables import Variable
-from pgm_dask.core.arrays import Bools
-from pgm_dask.tables.frames import to_arrow
+from pgm_dask.asking.filled_columns import with_values
+from pgm_dask.asking.inference import Inference
+from pgm_dask.asking.model import Model
+from pgm_dask.asking.row_jobs import Batch
+from pgm_dask.columns import summaries
+from pgm_dask.columns.events import Event, LineEvent, whole
+from pgm_dask.columns.variables import Labelled
+from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.seeds import stream
+
+# A mean lies in a gap if the density there, times the standard deviation, is under this: a fifth of a normal's.
+_GAP = 0.08
+_SIDES_TRIED = 3
+# Fills clash if the others make one of them this much less likely. Mere noise between good guesses seldom does.
+_CLASH = 0.02
+
+Choice = tuple[Ints, Floats]  # for some rows: a cell, and a position where the variable is gridded
+Chooser = Callable[[int, Ints, Floats], Choice]  # from a variable, some rows, and its posteriors in them
 
 
-def with_values(column: pd.Series, hidden: Bools, values: pa.Array, variable: Variable) -> pd.Series:
-    """`values` are for the hidden rows. Of those, unseen labels and infinities stay as they are."""
-    if isinstance(column.dtype, pd.SparseDtype):
-        return with_values(column.sparse.to_dense(), hidden, values, variable).astype(column.dtype)
-    stored = to_arrow(column.reset_index(drop=True).to_frame("values"))["values"].combine_chunks()
-    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_dictionary(stored.type):  # a cast would reorder labels
-        labels = pa.array(with_values(stored.to_pandas(), hidden, values, variable))
-        labels = labels.cast(stored.type) if pa.types.is_dictionary(labels.type) else labels
-        return pd.Series(pd.arrays.ArrowExtensionArray(labels), column.index)
-    null = stored.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-    values = values.filter(null[hidden])
-    if column.dtype != object and family(stored.type) != family(values.type):  # all null, in a type that fits no value
-        return variable.to_pandas(values.cast(variable.dtype)).set_axis(column.index)
-    if not len(values):
-        return column
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        fills = pd.Index(values.to_pandas())
-        if isinstance(known := column.cat.categories, pd.IntervalIndex | pd.PeriodIndex):  # modelled as their text
-            fills = fills.map({text: text for text in fills.unique()} | dict(zip(map(str, known), known, strict=True)))
-        column = column.cat.add_categories(fills.unique().difference(column.cat.categories))
-    elif column.dtype == object:
-        fills = np.array(values.to_pylist(), object)
+def impute(model: Model, batch: Batch, draw: bool = False) -> pd.DataFrame:
+    schema, frame = model._schema, batch.frame.copy(deep=False)
+    fills = _Fills(model, batch)
+    if draw:
+        fills.in_turn(fills.is_open, fills.drawn)
     else:
-        if pa.types.is_integer(stored.type) and pa.types.is_floating(values.type):
-            values = pa.array(np.rint(values.to_numpy()))
-        fills = pd.arrays.ArrowExtensionArray(values.cast(stored.type, safe=False))
-        fills = pd.Series(fills).astype(column.dtype).array
-    filled = column.array.copy()
-    filled[null] = fills
-    return pd.Series(filled, column.index, column.dtype)
+        fills.each_alone()
+        if (clashing := fills.clashing(fills.is_open)).any():  # first those that clash, given the others; else all anew
+            fills.in_turn(clashing, fills.guessed)
+            fills.in_turn(fills.is_open & fills.clashing(clashing).any(axis=0), fills.guessed)
+    for name in (name for name in frame if schema.indices.get(str(name)) in fills.events):
+        index = schema.indices[str(name)]
+        frame[name] = with_values(frame[name], fills.is_open[index], fills.values(index), schema[index])
+    return frame
+
+
+class _Fills:
+    """The rows of a batch as they are being filled. Arrays are (variables, rows)."""
+
+    def __init__(self, model: Model, batch: Batch) -> None:
+        self._schema, self._inference, self._batch = model._schema, cast(Inference, model._inference), batch
+        self.events = {v: whole(self._schema[v]) for v in batch.located if not self._schema[v].null_is_state}
+        self._sizes = np.array([[variable.size] for variable in self._schema], np.int32)
+        self.is_open = (batch.cells == self._sizes) & np.isin(np.arange(len(self._sizes)), list(self.events))[:, None]
+        self._cells, self._positions = batch.cells.copy(), np.zeros(batch.cells.shape)
+        self._chances = np.zeros(batch.cells.shape)  # of each filled cell, given the observed ones alone
+
+    def values(self, variable: int) -> pa.Array:
+        event, rows = self.events[variable], self.is_open[variable]
+        if isinstance(event, LineEvent):
+            return event.variable.axis.values(self._positions[variable, rows])
+        values = event.variable.decode(self._cells[variable, rows])
+        return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+
+    def each_alone(self) -> None:
+        """Fills every null from its own posterior, all in one pass over a row."""
+        cells, batch = self._batch.cells, self._batch
+        for run in batch.runs(int(self._sizes[(cells == self._sizes).any(axis=1)].sum())):
+            for v, posteriors in enumerate(
+                self._inference.null_posteriors(np.ascontiguousarray(cells[:, run]), batch.effort)
+            ):
+                if v in self.events and len(posteriors):
+                    rows, posteriors = (
+                        run.start + np.flatnonzero(self.is_open[v, run]),
+                        batch.possible(self._schema[v], posteriors),
+                    )
+                    self._cells[v, rows], self._positions[v, rows] = self.guessed(v, rows, posteriors)
+                    self._chances[v, rows] = posteriors[np.arange(len(rows)), self._cells[v, rows]]
+
+    def clashing(self, among: Bools) -> Bools:
+        """Those of some fills that the other fills of their row all but rule out."""
+        clashing = np.zeros(among.shape, bool)
+        for v, rows, posteriors in self._posteriors(among & (self.is_open.sum(axis=0) > 1)):
+            clashing[v, rows] = posteriors[np.arange(len(rows)), self._cells[v, rows]] < _CLASH * self._chances[v, rows]
+        return clashing
+
+    def in_turn(self, among: Bools, choose: Chooser) -> None:
+        """Fills these anew, a variable at a time, each given those before it."""
+        np.copyto(self._cells, self._sizes, where=among)
+        for v, rows, posteriors in self._posteriors(among):
+            self._cells[v, rows], self._positions[v, rows] = choose(
+                v, rows, self._batch.possible(self._schema[v], posteriors)
+            )
+
+    def guessed(self, variable: int, rows: Ints, posteriors: Floats) -> Choice:
+        return _best_guesses(self.events[variable], posteriors)
+
+    def drawn(self, variable: int, rows: Ints, posteriors: Floats) -> Choice:
+        """A row's draws follow from its place and the seed, whatever other rows come with it."""
+        event, own = (
+            self.events[variable],
+            self._batch.keys()[rows] ^ np.uint64(stream(self._batch.effort.seed, str(variable))),
+        )
+        first, second = pd.util.hash_array(own), pd.util.hash_array(~own)
+        reached = np.cumsum(posteriors, axis=1)
+        cells = np.argmax(reached > (first >> np.uint64(11))[:, None] / 2.0**53 * reached[:, -1:], axis=1)
+        return cells, event.quantiles(cells, second / 2.0**64 * (1 - 1e-12)) if isinstance(
+            event, LineEvent
+        ) else 0.0 * cells
+
+    def _posteriors(self, among: Bools) -> Iterator[tuple[int, Ints, Floats]]:
+        """Each variable's, in runs of its rows, given the other cells as they are by then."""
+        for v in np.flatnonzero(among.any(axis=1)).tolist():
+            own = np.flatnonzero(among[v])
+            for rows in filter(len, (own[run] for run in self._batch.runs(self._schema[v].size))):
+                yield v, rows, self._inference.row_posteriors(self._cells.take(rows, axis=1), v, self._batch.effort)
+
+
+def _best_guesses(event: Event, posteriors: Floats) -> Choice:
+    """The likeliest label, or the value nearest the mean. Where the mean lies in a gap, that of its heavier side."""
+    variable, cells = event.variable, summaries.likeliest_cells(event, posteriors)
+    if isinstance(variable, Labelled) and not variable.snaps:
+        return cells, np.zeros(len(cells))
+    positions = event.mode_positions[cells] if isinstance(event, LineEvent) else variable.means[cells]
+    rows, weights = np.arange(len(cells)), summaries.number_weights(event, posteriors, variable.far)
+    for _ in range(_SIDES_TRIED):
+        means, deviations = summaries.mean_and_deviation(event, weights)
+        own, nearest, heights = _nearest_values(event, means)
+        with np.errstate(invalid="ignore"):
+            has_mass = weights[np.arange(len(rows)), own] * heights * deviations >= _GAP
+        cells[rows[has_mass]], positions[rows[has_mass]] = own[has_mass], nearest[has_mass]
+        rows, weights, below = rows[~has_mass], weights[~has_mass], event.moments[0] <= means[~has_mass, None]
+        weights = summaries.number_weights(
+            event, weights * (below == ((weights * below).sum(axis=1, keepdims=True) >= 0.5))
+        )
+    return cells, positions
+
+
+def _nearest_values(event: Event, positions: Floats) -> tuple[Ints, Floats, Floats]:
+    """The cell and the position of the nearest recordable value, and the density around it given that cell."""
+    variable = event.variable
+    with np.errstate(all="ignore"):
+        if isinstance(variable, Labelled):
+            cells, gaps = variable.nearest_cells(positions), np.diff(variable.means, prepend=np.nan, append=np.nan)
+            return cells, variable.means[cells], 1 / np.fmax(gaps[cells], gaps[cells + 1])
+        grid = cast(LineEvent, event).variable.grid
+        segments, widths = grid.segments(positions), np.diff(grid.borders)
+        heights = np.exp(grid.log_shares[segments]) / widths[segments]
+    return grid.cell_of[segments], grid.nearest(positions), heights

@@ -1,7 +1,7 @@
 """The questions that networks, trees and mixtures all answer."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from pgm_dask.asking import row_answers
 from pgm_dask.asking.assignments import Assignment, assignments
 from pgm_dask.asking.distribution import Distribution
+from pgm_dask.asking.imputation import impute
 from pgm_dask.asking.inference import Effort, Inference, Method
 from pgm_dask.asking.predictor import Predictor
 from pgm_dask.asking.question import Conditions, Question, by_index, effort_for, warn_if_sampled
@@ -98,13 +99,20 @@ class JointModel(Predictor):
         """
         return RowJob(self, row_answers.log_likelihood, None, method, seed).over(rows)
 
-    def impute(self, rows: Any, *, method: Method = "auto", seed: int = 0) -> Any:
-        """The rows with each null filled, given the rest of its row, by the likeliest label or the mean.
+    def impute(self, rows: Any, *, draw: bool = False, method: Method = "auto", seed: int = 0) -> Any:
+        """The rows with their nulls filled, given the rest of each row. A row's fills are possible together.
+
+        Args:
+            rows: A pandas or Dask dataframe; the result is of the same kind.
+            draw: False gives the likeliest label, or the recordable value nearest a number's mean. True gives a joint
+                draw from each row's posterior: repeat it with other seeds for multiple imputation.
+            method: "auto", "exact" or "sample".
+            seed: For the draws, and for answers that are sampled.
 
         >>> int(pgm.learn_bn(penguins).impute(penguins).isna().sum().sum())
         0
         """
-        return RowJob(self, row_answers.impute, None, method, seed).over(rows)
+        return RowJob(self, partial(impute, draw=settings.flag("draw", draw)), None, method, seed).over(rows)
 
     def surprise(self, rows: Any, *, method: Method = "auto", seed: int = 0) -> Any:
         """Which values make a row unlikely: a column for each variable, NaN where it is null.

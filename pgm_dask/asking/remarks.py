@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pgm_dask.core.errors import ApproximationWarning, DataWarning
-
-_NAMED = 8  # columns in a warning
+from pgm_dask.core.words import listed
 
 
 @dataclass
@@ -33,11 +32,11 @@ class Remarks:
 
     def warn(self, emit: Callable[..., Any] = warnings.warn) -> None:
         if self.absent:
-            names = _listed([repr(name) for name in sorted(self.absent)])
+            names = listed([repr(name) for name in sorted(self.absent)])
             emit(f"The rows have no column for {names}, so that counts as not observed.", DataWarning, stacklevel=4)
         for counts, what, treatment in (
             (self.unseen, "unseen label", "Each scores as the least likely label, and is otherwise not observed."),
-            (self.rounded, "fraction", "Each is rounded, since the model holds whole numbers there."),
+            (self.rounded, "fraction", "Each is rounded to the nearest whole number that the model holds there."),
             (self.infinite, "infinite value", "Each counts as not observed."),
             (
                 self.impossible,
@@ -46,14 +45,10 @@ class Remarks:
             ),
         ):
             if total := counts.total():
-                columns = _listed([f"{name!r}: {count:,}" for name, count in (+counts).most_common()])
+                columns = listed([f"{name!r}: {count:,}" for name, count in (+counts).most_common()])
                 emit(f"{total:,} {what}{'s' * (total > 1)} ({columns}). {treatment}", DataWarning, stacklevel=4)
         if self.standard_error is not None:
             message = (
                 f"Some rows were answered by sampling, with a standard error of at most {self.standard_error:.2g}."
             )
             emit(message, ApproximationWarning, stacklevel=4)
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:_NAMED]) + (f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else "")

@@ -1,20 +1,17 @@
 """The work behind each question about many rows: from a model and a batch to a Series or frame."""
 
 from collections.abc import Iterator
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pgm_dask.asking.imputation import with_values
-from pgm_dask.asking.inference import Inference
 from pgm_dask.asking.model import Model
 from pgm_dask.asking.row_jobs import Batch
 from pgm_dask.columns import summaries
-from pgm_dask.columns.events import Event, LineEvent, whole
-from pgm_dask.columns.summaries import surprises
-from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.columns.events import Event, whole
+from pgm_dask.columns.variables import Gridded, Labelled
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import QueryError
@@ -34,9 +31,9 @@ def log_likelihood(model: Model, batch: Batch) -> pd.Series:
         scores[rows] = np.minimum(*(model._inference.log_rows(cells, batch.effort) for cells in (rarest, unlikeliest)))
     for index, found in batch.located.items():
         if isinstance(variable := model._schema[index], Gridded) and found.positions is not None:
-            on_line = found.cells < variable.grid.size
+            on_line = found.segments < len(variable.grid.lows)
             seen = slice(None) if on_line.all() else on_line
-            scores[seen] += variable.grid.log_density(found.cells[seen], found.positions[seen])
+            scores[seen] += variable.grid.log_density(found.segments[seen], found.positions[seen])
     return pd.Series(scores, name="log_likelihood", copy=False)
 
 
@@ -58,22 +55,6 @@ def predict_proba(model: Model, batch: Batch) -> pd.DataFrame:
     return pd.DataFrame(np.concatenate(list(_posteriors(model, batch))), columns=columns, copy=False)
 
 
-def impute(model: Model, batch: Batch) -> pd.DataFrame:
-    schema, frame = model._schema, batch.frame.copy(deep=False)
-    names = {schema.indices[str(name)]: name for name in frame if str(name) in schema.indices}
-    hidden = {index: batch.cells[index] == schema[index].size for index in range(len(schema))}
-    events = {index: whole(schema[index]) for index in names if not schema[index].null_is_state}
-    fills: dict[int, list[pa.Array]] = {index: [] for index in events}
-    for run in batch.runs(sum(schema[index].size for index in hidden if hidden[index].any())):
-        cells = np.ascontiguousarray(batch.cells[:, run])
-        for index, posteriors in enumerate(cast(Inference, model._inference).null_posteriors(cells, batch.effort)):
-            if index in events and (len(posteriors) or not fills[index]):
-                fills[index].append(_fill(events[index], _possible(batch, schema[index], posteriors)))
-    for index, values in fills.items():
-        frame[names[index]] = with_values(frame[names[index]], hidden[index], pa.concat_arrays(values), schema[index])
-    return frame
-
-
 def surprise(model: Model, batch: Batch) -> pd.DataFrame:
     """An unseen label is as surprising as the least likely one."""
     schema, columns = model._schema, {}
@@ -85,7 +66,7 @@ def surprise(model: Model, batch: Batch) -> pd.DataFrame:
             posteriors = model._inference.row_posteriors(batch.cells.take(rows, axis=1), index, batch.effort)
             cells = np.where(found.unseen[rows], posteriors.argmin(axis=1), found.cells[rows])
             positions = None if found.positions is None else found.positions[rows]
-            scores[rows] = surprises(variable, _possible(batch, variable, posteriors), cells, positions)
+            scores[rows] = summaries.surprises(whole(variable), batch.possible(variable, posteriors), cells, positions)
     return pd.DataFrame({name: columns[name] for name in schema.columns if name in columns})
 
 
@@ -94,15 +75,7 @@ def _posteriors(model: Model, batch: Batch) -> Iterator[Floats]:
     variable = model._schema[batch.target]
     for run in batch.runs(variable.size):
         cells = np.ascontiguousarray(batch.cells[:, run])
-        yield _possible(batch, variable, model._inference.row_posteriors(cells, batch.target, batch.effort))
-
-
-def _possible(batch: Batch, variable: Variable, posteriors: Floats) -> Floats:
-    """A row that an unsmoothed model rules out says nothing, so it gets the column's own distribution."""
-    if len(impossible := np.flatnonzero(posteriors.sum(axis=1) == 0)):
-        batch.remarks.impossible[variable.name] += len(impossible)
-        posteriors[impossible] = variable.marginal(smooth=False)
-    return posteriors
+        yield batch.possible(variable, model._inference.row_posteriors(cells, batch.target, batch.effort))
 
 
 def _unlikeliest_cells(model: Model, batch: Batch, cells: Ints, index: int) -> Ints:
@@ -116,12 +89,3 @@ def _statistic(event: Event, statistic: Statistic, posteriors: Floats) -> pa.Arr
     if statistic == "median":
         return summaries.quantiles(event, posteriors, np.full(len(posteriors), 0.5))
     return event.modes(summaries.likeliest_cells(event, posteriors))
-
-
-def _fill(event: Event, posteriors: Floats) -> pa.Array:
-    """The likeliest label, or the value nearest to the mean that the column's type can hold."""
-    if not isinstance(event, LineEvent):
-        values = _statistic(event, "mode", posteriors)
-        return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
-    positions = summaries.mean_positions(event, posteriors)
-    return event.variable.axis.values(np.rint(positions) + 0.0 if event.variable.grid.whole else positions)

@@ -5,18 +5,20 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pgm_dask.asking.inference import Effort, Method
 from pgm_dask.asking.model import Model
 from pgm_dask.asking.question import effort_for
 from pgm_dask.asking.remarks import Remarks
-from pgm_dask.core.arrays import Ints
+from pgm_dask.columns.variables import Variable
+from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import DataError
 from pgm_dask.tables.frames import columns_of, to_arrow
 
@@ -37,6 +39,14 @@ class Batch:
     target: int  # -1 if the job has none
     effort: Effort
     remarks: Remarks
+    keys: Callable[[], NDArray[np.uint64]]  # a hash of each row's place, which tells equal rows apart
+
+    def possible(self, variable: Variable, posteriors: Floats) -> Floats:
+        """A row that an unsmoothed model rules out says nothing, so it gets the column's own distribution."""
+        if len(impossible := np.flatnonzero(posteriors.sum(axis=1) == 0)):
+            self.remarks.impossible[variable.name] += len(impossible)
+            posteriors[impossible] = variable.marginal(smooth=False)
+        return posteriors
 
     def runs(self, width: int) -> Iterator[slice]:
         """At least one run of rows, each short enough for `width` numbers a row."""
@@ -69,8 +79,11 @@ class RowJob:
         name = getattr(self.work, "func", self.work).__name__.strip("_")
         return lazy_answers.map_rows(name, self._run_partition, rows, meta)
 
-    def run(self, frame: pd.DataFrame, each: Callable[..., Iterable[Any]] = map) -> tuple[Any, Remarks]:
-        """The answers for a pandas frame, and what there is to warn about."""
+    def run(self, frame: pd.DataFrame, each: Callable[..., Iterable[Any]] = map, part: int = 0) -> tuple[Any, Remarks]:
+        """The answers for a pandas frame, and what there is to warn about.
+
+        `each` maps over the slabs. `part` numbers the frame among partitions whose indexes may repeat each other.
+        """
         schema = self.model._schema
         needed = schema.indices.keys() - {self.target}
         columns = {name: values.array for name, values in columns_of(frame).items() if name in needed}
@@ -78,22 +91,26 @@ class RowJob:
             raise DataError(f"The rows have none of the model's columns, such as {min(needed)!r}. Check their names.")
         table = to_arrow(pd.DataFrame(columns, copy=False))
         slabs = _slices(len(frame), min(_SLAB_ROWS, _SLAB_VALUES // len(schema)))
-        results, remarks = zip(*each(partial(self._run_slab, frame, table), slabs), strict=True)
+        results, remarks = zip(
+            *each(partial(self._run_slab, frame, table, cache(partial(_keys, frame.index, part))), slabs), strict=True
+        )
         return _joined(results).set_axis(frame.index), sum(remarks, Remarks(absent=needed - columns.keys()))
 
-    def _run_partition(self, partition: pd.DataFrame) -> Any:
+    def _run_partition(self, partition: pd.DataFrame, part: int) -> Any:
         from pgm_dask.tables import lazy_answers
 
-        result, remarks = self.run(lazy_answers.with_objects(partition, self.model._schema))
+        result, remarks = self.run(lazy_answers.with_objects(partition, self.model._schema), part=part)
         dataclasses.replace(remarks, absent=set()).warn(lazy_answers.warn_from_task)
         return result
 
-    def _run_slab(self, frame: pd.DataFrame, table: pa.Table, slab: slice) -> tuple[Any, Remarks]:
-        batch = self._batch(frame.iloc[slab], table[slab])
+    def _run_slab(
+        self, frame: pd.DataFrame, table: pa.Table, keys: Callable[[], Any], slab: slice
+    ) -> tuple[Any, Remarks]:
+        batch = self._batch(frame.iloc[slab], table[slab], lambda: keys()[slab])
         result = self.work(self.model, batch)
         return result, dataclasses.replace(batch.remarks, standard_error=batch.effort.standard_error)
 
-    def _batch(self, frame: pd.DataFrame, table: pa.Table) -> Batch:
+    def _batch(self, frame: pd.DataFrame, table: pa.Table, keys: Callable[[], Any]) -> Batch:
         from pgm_dask.columns.locating import locate  # needs numba, which loading a model does not
 
         schema, remarks = self.model._schema, Remarks()
@@ -108,7 +125,16 @@ class RowJob:
             remarks.rounded[schema[index].name] = found.rounded
             remarks.infinite[schema[index].name] = found.infinite
         target = -1 if self.target is None else schema.index(self.target)
-        return Batch(frame, cells, dict(sorted(located.items())), target, effort_for(self.method, self.seed), remarks)
+        return Batch(
+            frame, cells, dict(sorted(located.items())), target, effort_for(self.method, self.seed), remarks, keys
+        )
+
+
+def _keys(index: pd.Index, part: int) -> NDArray[np.uint64]:
+    """From each row's label in the index, and how many earlier rows have that label too."""
+    labels = pd.util.hash_pandas_object(index).reset_index(drop=True)
+    places = pd.DataFrame({"label": labels, "repeat": labels.groupby(labels).cumcount(), "part": part})
+    return np.asarray(pd.util.hash_pandas_object(places, index=False))
 
 
 def _slices(rows: int, most: int) -> Iterator[slice]:

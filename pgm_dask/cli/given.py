@@ -114,7 +114,7 @@ def _labels(variable: Variable) -> dict[str, Any]:
 def _complement(event: Event) -> Event:
     if isinstance(event, LabelEvent):
         return replace(event, allowed=~event.allowed)
-    lows = [WHOLE_LINE[0], *((high, 1 + side) for _, (high, side) in event.spans)]
-    highs = [*((low, side - 1) for (low, side), _ in event.spans), WHOLE_LINE[1]]
+    lows = [WHOLE_LINE[0], *((high, 1 + side) for _, (high, side) in event.intervals)]
+    highs = [*((low, side - 1) for (low, side), _ in event.intervals), WHOLE_LINE[1]]
     gaps = tuple(gap for gap in zip(lows, highs, strict=True) if gap[0] <= gap[1])
-    return replace(event, spans=gaps, none=event.variable.null_is_state and not event.none)
+    return replace(event, intervals=gaps, none=event.variable.null_is_state and not event.none)

@@ -23,7 +23,7 @@ def learn(
     columns: Annotated[Many, Option(metavar="A,B", help="Model only these columns.")] = None,
     exclude: Annotated[Many, Option(metavar="A,B", help="Leave these columns out.")] = None,
     kinds: Annotated[Many, Option(metavar="A=KIND", help="Make a column categorical, integer or continuous.")] = None,
-    missing_as_state: Annotated[Many, Option(metavar="A,B", help="Columns whose null is a fact of its own.")] = None,
+    missing_as_state: Annotated[Many, Option(metavar="A,B", help="Columns whose null is a fact; true for all.")] = None,
     smooth: Annotated[bool | None, Option(help="--no-smooth gives plain maximum likelihood.")] = None,
     ensemble: Annotated[int | None, Option(metavar="N", help="bn, jpt: learn a mixture of N models.")] = None,
     bins: Annotated[Many, Option(metavar="N", help="bn, dn: bins for numbers; by column, age=8 or age=18,65.")] = None,

@@ -79,6 +79,7 @@ def impute(
     model: arguments.ModelPath,
     data: arguments.Data,
     output: Out,
+    draw: Annotated[bool, Option("--draw", help="Draw the fills at random; repeat with other seeds.")] = False,
     method: arguments.Method = "auto",
     seed: arguments.Seed = 0,
     workers: arguments.Workers = None,
@@ -92,7 +93,7 @@ def impute(
     """
     from pgm_dask.asking.answered_tables import imputations
 
-    answers = imputations(load_for("impute", "impute", model, storage), method, seed)
+    answers = imputations(load_for("impute", "impute", model, storage), draw, method, seed)
     _write(answers, data, output, workers, scheduler, storage, progress)
 
 

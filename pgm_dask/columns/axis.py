@@ -48,6 +48,7 @@ class Axis:
 
     dtype: pa.DataType
     origin: int = 0
+    wall_clock: bool = False  # if so, times in a zone are placed by what its clocks show
 
     @property
     def is_time(self) -> bool:
@@ -57,6 +58,8 @@ class Axis:
         """NaN for a null. `values` may have any type of this axis's family."""
         if self.is_time:
             values = self._in_own_zone(values)
+            if self.wall_clock:
+                values = pc.local_timestamp(values.cast(pa.timestamp(values.type.unit, self.dtype.tz)))
             tick = _nanoseconds(values.type)
             origin, rest = divmod(self.origin * _nanoseconds(self.dtype), tick)
             steps = _shifted(ticks(values), origin)
@@ -100,14 +103,21 @@ class Axis:
         if pa.types.is_date64(self.dtype):  # counts milliseconds, but holds whole days
             days = Axis(pa.date32(), self.origin // (SECONDS_PER_DAY * 1000))
             return days.values(np.where(missing, np.nan, positions)).cast(self.dtype)
-        per_second = 1e9 / _nanoseconds(self.dtype) if self.is_time else 1
+        if self.wall_clock:
+            local = Axis(pa.timestamp(self.dtype.unit), self.origin).values(np.where(missing, np.nan, positions))
+            return self._in_own_zone(local)
+        per_second = ticks_per_second(self.dtype) if self.is_time else 1
         storage = np.dtype((_tick_type(self.dtype) if self.is_time else self.dtype).to_pandas_dtype())
         low, high = self._tick_range(storage, per_second)
         inward = 1 - 2.0**-52  # a float near 2^63 may round to just beyond the type
-        steps = np.rint(np.clip(positions * per_second, (low - self.origin) * inward, (high - self.origin) * inward))
+        with np.errstate(over="ignore"):
+            exact = positions * per_second
+        steps = np.rint(np.clip(exact, (low - self.origin) * inward, (high - self.origin) * inward))
         size = np.abs(steps).astype(np.uint64)
         wrapped = np.where(steps < 0, -size, size) + np.uint64(self.origin % 2**64)
-        return pa.array(wrapped.astype(storage), mask=missing).view(self.dtype)
+        held = wrapped.astype(storage)
+        held[exact <= float(low - self.origin)], held[exact >= float(high - self.origin)] = low, high
+        return pa.array(held, mask=missing).view(self.dtype)
 
     def statistics(self, positions: Floats) -> pa.Array:
         """Like `values`, for means and the like, which on a line of numbers need not be whole."""
@@ -118,9 +128,10 @@ class Axis:
         if pa.types.is_time(self.dtype):
             return 0, round(SECONDS_PER_DAY * per_second) - 1
         if family(self.dtype) == "dates":  # Python's dates run from year 1 to 9999
-            day = round(SECONDS_PER_DAY * per_second)  # room for any zone's offset
-            first, last = round(-62_135_510_400 * per_second), round(253_402_128_000 * per_second)
-            return max(low + day, first), min(high - day, last)
+            day = round(SECONDS_PER_DAY * per_second)
+            room = day * (getattr(self.dtype, "tz", None) not in (None, "UTC"))  # for the zone's offset
+            first, last = (seconds * day // SECONDS_PER_DAY for seconds in (-62_135_596_800, 253_402_300_800))
+            return max(low + day, first + room), min(high - day, last - 1 - room)
         return low, high
 
     def _in_own_zone(self, values: pa.Array) -> pa.Array:
@@ -151,6 +162,10 @@ def python_values(values: pa.Array) -> list[Any]:
 def ticks(times: pa.Array) -> pa.Array:
     """The integers under an array of times."""
     return times.view(_tick_type(times.type))
+
+
+def ticks_per_second(dtype: pa.DataType) -> float:
+    return 1e9 / _nanoseconds(dtype)
 
 
 def _tick_type(dtype: pa.DataType) -> pa.DataType:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.model_file import stored
 
 MAX_LEVELS = 255  # a code is one byte, and one more code means "not observed"
@@ -56,7 +56,7 @@ def levels(variable: Variable, most: int) -> Binning:
     if isinstance(variable, Labelled) and len(counts) <= most:
         of_cell: Ints = np.arange(len(counts))
     elif is_ordered(variable):
-        of_cell = _runs(counts, most, variable.grid.is_point if isinstance(variable, Gridded) else None)
+        of_cell = _runs(counts, most, stands_alone(variable)[: len(counts)])
     else:
         of_cell = np.full(len(counts), most - 1)
         of_cell[np.sort(np.argsort(-counts, kind="stable")[: most - 1])] = np.arange(most - 1)
@@ -66,10 +66,10 @@ def levels(variable: Variable, most: int) -> Binning:
 def cut_at(variable: Variable, cuts: Floats) -> Binning:
     """Bins closed on the left at the given positions. A cut with no data beyond it makes no bin."""
     if isinstance(variable, Gridded):
-        starts = variable.grid.edges[:-1] + 0.5 * variable.grid.whole
+        starts = variable.grid.edges[:-1]
     else:
         assert isinstance(variable, Labelled)
-        starts = np.array(variable.labels.to_pylist(), float)
+        starts = variable.means
     bins = np.searchsorted(np.sort(cuts), starts, side="right")
     occupied = bins[variable.counts[: len(bins)] > 0]
     return with_none(variable, np.unique(np.clip(bins, occupied.min(), occupied.max()), return_inverse=True)[1])
@@ -82,13 +82,20 @@ def with_none(variable: Variable, of_cell: Ints) -> Binning:
     return Binning(of_cell.astype(np.int32))
 
 
-def _runs(counts: Ints, most: int, is_point: np.ndarray | None) -> Ints:
-    """Halves the heaviest run until there are `most`. A point mass is cut out first, so it is a bin by itself."""
+def stands_alone(variable: Variable) -> Bools:
+    """Cells unlike their neighbours: spikes, and far values that count in means."""
+    alone = variable.is_spike.copy()
+    alone[list(set(variable.far) - set(variable.outliers))] = True
+    return alone
+
+
+def _runs(counts: Ints, most: int, is_alone: Bools) -> Ints:
+    """Halves the heaviest run until there are `most`. A cell that stands alone is cut out first."""
     occupied = np.flatnonzero(counts)
     if not len(occupied):
         return np.zeros(len(counts), int)
     before = np.concatenate([[0], np.cumsum(counts[occupied])]).tolist()
-    points = np.flatnonzero(is_point[occupied]) if is_point is not None else occupied[:0]
+    points = np.flatnonzero(is_alone[occupied])
     cuts = {0, len(occupied)}
     for point in points[np.argsort(-counts[occupied[points]], kind="stable")][: (most - 1) // 2]:
         cuts |= {int(point), int(point) + 1}
@@ -102,7 +109,7 @@ def _runs(counts: Ints, most: int, is_point: np.ndarray | None) -> Ints:
             cuts.add(middle)
             heapq.heappush(heavy, (before[low] - before[middle], low, middle))
             heapq.heappush(heavy, (before[middle] - before[high], middle, high))
-    # An empty cell joins the run before it, unless that is a point mass.
+    # An empty cell joins the run before it, unless that stands alone.
     cut = np.array(sorted(cuts))[1:-1]
     starts = np.where(np.isin(cut - 1, points), occupied[cut - 1] + 1, occupied[cut])
     return np.searchsorted(starts, np.arange(len(counts)), side="right")

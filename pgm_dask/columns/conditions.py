@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.columns.axis import Axis, family
-from pgm_dask.columns.events import End, Event, LabelEvent, LineEvent, Span
+from pgm_dask.columns.events import End, Event, Interval, LabelEvent, LineEvent
 from pgm_dask.columns.ranges import Between
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Bools
@@ -52,7 +52,7 @@ def event_of(variable: Variable, condition: Any) -> Event:
                 f"{condition!r} for {variable.name!r} could be a range or two values. Write pgm.between(low, high) "
                 "for a range, or a set for the values."
             )
-        return LineEvent(variable, _merged([_span(variable, value) for value in values]), none)
+        return LineEvent(variable, _merged([_interval(variable, value) for value in values]), none)
     assert isinstance(variable, Labelled)
     allowed = np.zeros(variable.size, bool)
     allowed[-1] = none
@@ -61,25 +61,30 @@ def event_of(variable: Variable, condition: Any) -> Event:
             allowed[: len(variable.labels)] |= _labels_between(variable, value)
         elif (cell := _cell_of(variable, value)) is not None:
             allowed[cell] = True
-    return LabelEvent(variable, allowed)
+    return LabelEvent(variable, allowed, () if allowed.any() or not variable.snaps else _nearest(variable, values))
 
 
-def _span(variable: Gridded, value: Any) -> Span:
+def _nearest(variable: Labelled, values: list[Any]) -> tuple[int, ...]:
+    """The cells nearest to those of the numbers that lie between the first label and the last."""
+    numbers = np.array([float(value) for value in values if not isinstance(value, Between)])
+    inside = numbers[(variable.means[0] < numbers) & (numbers < variable.means[-1])]
+    return tuple(np.unique(variable.nearest_cells(inside)).tolist())
+
+
+def _interval(variable: Gridded, value: Any) -> Interval:
     if not isinstance(value, Between):
         position = _position(variable, variable.axis, value)
         if math.isinf(position):
             return (0, 1), (0, -1)
-        if variable.grid.whole:
-            position = _rounded(variable, value, position)
-            if abs(position) < 2**52:  # further out a float has no halves, and an integer next to no mass
-                return (position - 0.5, 0), (position + 0.5, -1)
+        position = _rounded(variable, value, position) if variable.kind == "integer" else position
         return (position, 0), (position, 0)
     low, high = _ends(variable, variable.axis, value)
-    if not (step := variable.step):
+    if variable.grid.step or not (day := variable.step):
         return low, high
-    first = np.floor(low[0] / step) + 1 if low[1] else np.ceil(low[0] / step)
-    last = np.ceil(high[0] / step) - 1 if high[1] else np.floor(high[0] / step)
-    return ((first - 0.5) * step, 0), ((last + 0.5) * step, -1)
+    # Dates in a file of format 1 lie on a continuous grid, where each owns the day around it.
+    first = np.floor(low[0] / day) + 1 if low[1] else np.ceil(low[0] / day)
+    last = np.ceil(high[0] / day) - 1 if high[1] else np.floor(high[0] / day)
+    return ((first - 0.5) * day, 0), ((last + 0.5) * day, -1)
 
 
 def _ends(variable: Variable, axis: Axis, value: Between) -> tuple[End, End]:
@@ -91,9 +96,9 @@ def _ends(variable: Variable, axis: Axis, value: Between) -> tuple[End, End]:
     )
 
 
-def _merged(spans: list[Span]) -> tuple[Span, ...]:
-    merged: list[Span] = []
-    for low, high in sorted(span for span in spans if span[0] <= span[1]):
+def _merged(intervals: list[Interval]) -> tuple[Interval, ...]:
+    merged: list[Interval] = []
+    for low, high in sorted(interval for interval in intervals if interval[0] <= interval[1]):
         if merged and low <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(high, merged[-1][1])
         else:

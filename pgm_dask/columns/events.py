@@ -1,7 +1,8 @@
 """An event is the values of one variable that a question allows. Models see it as a weight for each cell."""
 
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -10,17 +11,20 @@ import pyarrow as pa
 
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.errors import DataWarning
 
-# A position, then 0 if it is included, or the side (+1, -1) on which the span lies if not. Such pairs sort correctly.
+# A position, then 0 if it is included, or else the side (+1, -1) on which the interval lies. Such pairs sort correctly.
 End = tuple[float, int]
-Span = tuple[End, End]
-WHOLE_LINE: Span = ((-math.inf, 0), (math.inf, 0))
+Interval = tuple[End, End]
+WHOLE_LINE: Interval = ((-math.inf, 0), (math.inf, 0))
+_LEAST_LOG = -700.0  # far out is unlikely, not impossible
 
 
 @dataclass(frozen=True, eq=False)
 class LabelEvent:
     variable: Labelled
     allowed: Bools
+    nearest: tuple[int, ...] = ()  # the cells that stand in, as evidence, for numbers between two labels
 
     def __and__(self, other: Self) -> "LabelEvent":
         return LabelEvent(self.variable, self.allowed & other.allowed)
@@ -33,8 +37,21 @@ class LabelEvent:
     def peaks(self) -> Floats:
         return self.weights
 
-    def as_evidence(self) -> Self:
-        return self
+    @property
+    def peak_masses(self) -> Floats:
+        return self.weights
+
+    @property
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.variable.means, np.zeros(len(self.variable.labels))
+
+    def as_evidence(self) -> "LabelEvent":
+        if self.allowed.any() or not self.nearest:
+            return self
+        values = " or ".join(str(self.variable.values[cell]) for cell in self.nearest)
+        message = f"{self.variable.name!r} never held the given number, so the nearest that it did is taken: {values}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+        return LabelEvent(self.variable, np.isin(np.arange(len(self.allowed)), self.nearest))
 
     def modes(self, cells: Ints) -> pa.Array:
         return self.variable.decode(cells)
@@ -44,105 +61,161 @@ class LabelEvent:
 
 
 class Overlaps(NamedTuple):
-    """The parts of cells that an event covers, from left to right."""
+    """The parts of segments that an event covers, from left to right."""
 
-    cells: Ints
+    segments: Ints
     lows: Floats
     highs: Floats
-    weights: Floats
+    cells: Ints
+    weights: Floats  # shares of their cells
 
 
 @dataclass(frozen=True, eq=False)
 class LineEvent:
     variable: Gridded
-    spans: tuple[Span, ...]  # disjoint and in order; on a whole grid their ends are half-integers
+    intervals: tuple[Interval, ...]  # disjoint and in order
     none: bool = False
-    by_density: bool = False  # single values weigh their density rather than nothing
+    by_density: bool = False  # single reals weigh their density rather than nothing
 
     def __and__(self, other: Self) -> "LineEvent":
-        overlaps = ((max(a[0], b[0]), min(a[1], b[1])) for a in self.spans for b in other.spans)
-        spans = tuple(span for span in overlaps if span[0] <= span[1])
-        return LineEvent(self.variable, spans, self.none and other.none, self.by_density or other.by_density)
+        shared = ((max(a[0], b[0]), min(a[1], b[1])) for a in self.intervals for b in other.intervals)
+        intervals = tuple(interval for interval in shared if interval[0] <= interval[1])
+        return LineEvent(self.variable, intervals, self.none and other.none, self.by_density or other.by_density)
 
     def as_evidence(self) -> "LineEvent":
-        """Single values have no mass, but can be given: they then stand for ever narrower ranges around them."""
-        return self if self.weights.any() else LineEvent(self.variable, self.spans, by_density=True)
+        """What has no mass can still be given. Between two recorded values it stands for the nearer one, and a real
+        stands for an ever narrower range around it.
+        """
+        if self.weights.any() or not self.intervals:
+            return self
+        ends = np.array([(low, high) for (low, _), (high, _) in self.intervals])
+        middles = (np.nan_to_num(ends) / 2).sum(axis=1)
+        nearest = self.variable.grid.nearest(middles) if self.variable.grid.unit else middles
+        # An open range with recorded ends, such as (4, 4.5) on half stars, rules out both.
+        moved = [((at, 0), (at, 0)) for at, (low, high) in zip(nearest, ends, strict=True) if not low <= at <= high]
+        event = LineEvent(self.variable, tuple(sorted(set(moved))) or self.intervals)
+        return event if event.weights.any() else replace(event, by_density=True)
 
     @cached_property
-    def pieces(self) -> Overlaps:
+    def overlaps(self) -> Overlaps:
         grid = self.variable.grid
-        parts = [self._pieces_of(span) for span in self.spans] or [(np.empty(0, int), np.empty(0), np.empty(0))]
-        cells, lows, highs = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        parts = [self._overlaps_of(one) for one in self.intervals] or [(np.empty(0, int), np.empty(0), np.empty(0))]
+        segments, lows, highs = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         if self.by_density:
-            weights = np.exp(np.maximum(grid.log_density(cells, lows), -700))  # far out is unlikely, not impossible
+            logs = grid.log_density(segments, lows.clip(min=np.minimum(highs, grid.highs[0])))
+            weights = np.exp(np.maximum(logs, _LEAST_LOG)) * (grid.log_shares[segments] > -np.inf)
         else:
-            weights = grid.share(cells, lows, highs)
+            weights = grid.share(segments, lows, highs) * np.exp(grid.log_shares[segments])
         kept = weights > 0
-        return Overlaps(cells[kept], lows[kept], highs[kept], weights[kept])
+        return Overlaps(segments[kept], lows[kept], highs[kept], grid.cell_of[segments[kept]], weights[kept])
 
     @cached_property
     def weights(self) -> Floats:
-        weights = np.bincount(self.pieces.cells, self.pieces.weights, self.variable.size).astype(float)
+        weights = np.bincount(self.overlaps.cells, self.overlaps.weights, self.variable.size).astype(float)
         weights[-1] += self.none
         return weights
+
+    @cached_property
+    def within(self) -> Floats:
+        """Each overlap's share of what the event leaves of its cell."""
+        return self.overlaps.weights / self.weights[self.overlaps.cells]
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of the allowed values in each cell but None's."""
+        grid, cells = self.variable.grid, self.overlaps.cells
+        centres, deviations = grid.moments(*self.overlaps[:3])
+        means = np.bincount(cells, self.within * centres, grid.size).astype(float)
+        with np.errstate(over="ignore"):
+            squares = (np.sqrt(self.within) * np.hypot(deviations, centres - means[cells])) ** 2
+        return means, np.sqrt(np.bincount(cells, squares, grid.size))
 
     @property
     def peaks(self) -> Floats:
         """The mass or density, given its cell, of each cell's likeliest allowed value."""
         return self._likeliest[1]
 
+    @property
+    def peak_masses(self) -> Floats:
+        """`peaks` on a scale on which spikes, steps and reals compare, in any unit."""
+        return self._likeliest[2]
+
+    @property
+    def mode_positions(self) -> Floats:
+        return self._likeliest[0]
+
     def modes(self, cells: Ints) -> pa.Array:
-        return self.variable.axis.values(self._likeliest[0][cells])
+        return self.variable.axis.values(self.mode_positions[cells])
 
     def draw(self, cells: Ints, rng: np.random.Generator) -> pa.Array:
         """A value inside each of the cells."""
-        pieces, grid = self.pieces, self.variable.grid
-        on_line = np.flatnonzero(cells < grid.size)
-        cells, positions = cells[on_line], np.full(len(cells), np.nan)
-        bounds = np.searchsorted(pieces.cells, np.arange(grid.size + 1))
-        chosen = bounds[cells]
-        if (np.diff(bounds) > 1).any():
-            before = np.append(0, np.cumsum(pieces.weights / self.weights[pieces.cells]))
-            found = np.searchsorted(before, before[chosen] + rng.random(len(cells)), "right") - 1
-            chosen = np.minimum(found, bounds[cells + 1] - 1)
-        positions[on_line] = grid.quantile(cells, pieces.lows[chosen], pieces.highs[chosen], rng.random(len(cells)))
+        on_line, positions = np.flatnonzero(cells < self.variable.grid.size), np.full(len(cells), np.nan)
+        positions[on_line] = self.quantiles(cells[on_line], rng.random(len(on_line)))
         return self.variable.axis.values(positions)
 
+    def quantiles(self, cells: Ints, shares: Floats) -> Floats:
+        """For each cell, the least allowed position that reaches its share of the cell's allowed mass."""
+        bounds = np.searchsorted(self.overlaps.cells, np.arange(self.variable.grid.size + 1))
+        first, last, before = bounds[cells], bounds[cells + 1] - 1, np.append(0, np.cumsum(self.within))
+        chosen = np.where(shares < 1, (np.searchsorted(before, before[first] + shares) - 1).clip(first, last), last)
+        with np.errstate(over="ignore"):
+            inside = np.where(shares < 1, (shares - (before[chosen] - before[first])) / self.within[chosen], 1)
+        segments, lows, highs, *_ = self.overlaps
+        return self.variable.grid.quantile(segments[chosen], lows[chosen], highs[chosen], inside.clip(0, 1))
+
     def likeliest_integers(self, cell: int, most: int) -> tuple[Floats, Floats]:
-        """The positions and log-masses of a cell's likeliest allowed values, best first, on a whole grid."""
-        inside = self.pieces.cells == cell
-        runs = []
-        for low, high in zip(self.pieces.lows[inside], self.pieces.highs[inside], strict=True):
-            gap = max(1.0, np.spacing(abs(high if cell == 0 else low)))  # past 2^53, floats skip integers
-            steps = gap * np.arange(np.clip((high - low) / gap, 1, most))
-            runs.append(high - 0.5 - steps if cell == 0 else low + 0.5 + steps)
-        positions = np.concatenate(runs[::-1] if cell == 0 else runs)[:most]
-        return positions, self.variable.grid.log_density(np.full(len(positions), cell), positions)
+        """The positions and log-masses of a cell's likeliest allowed values, best first, in an integer column."""
+        grid, step, runs = self.variable.grid, self.variable.step, []
+        for segment, low, high in zip(*(own[self.overlaps.cells == cell] for own in self.overlaps[:3]), strict=True):
+            gap = max(step, np.spacing(abs(high if segment == 0 else low)))  # past 2^53, floats skip integers
+            inward = (step / 2 + gap * np.arange(np.clip((high - low) / gap, 1, most))) * (low < high)
+            runs.append(high - inward if segment == 0 else low + inward)
+        positions = np.concatenate(runs)
+        logs = grid.log_density(grid.segments(positions), positions)
+        best = np.argsort(-logs, kind="stable")[:most]
+        return positions[best], logs[best]
 
     @cached_property
-    def _likeliest(self) -> tuple[Floats, Floats]:
-        """For each cell a position and its mass or density: the middle of a piece, or in a tail its nearest end."""
-        (cells, lows, highs, _), grid = self.pieces, self.variable.grid
-        inward = np.minimum(self.variable.step / 2, highs - lows)
-        shares = np.where(cells == 0, 1.0, np.where(cells == grid.size - 1, 0.0, 0.5))
-        at = np.clip(grid.quantile(cells, lows, highs, shares), lows + inward, highs - inward)
-        wide = (shares == 0.5) & (highs - lows > 1e-9)
-        at[wide] = _rounded(at[wide], (highs - lows)[wide] / 100)
-        heights = np.exp(np.maximum(grid.log_density(cells, at), -700))
-        positions, peaks = np.full(self.variable.size, np.nan), np.zeros(self.variable.size)
-        rising = np.argsort(heights, kind="stable")  # the last one written stays
-        positions[cells[rising]], peaks[cells[rising]] = at[rising], heights[rising]
-        peaks[-1] += self.none
-        return positions, peaks
+    def _likeliest(self) -> tuple[Floats, Floats, Floats]:
+        """For each cell a position, its peak and its peak mass: the middle of a stretch, or a tail's nearest end."""
+        (segments, lows, highs, cells, _), grid = self.overlaps, self.variable.grid
+        shares = np.where(segments == 0, 1.0, np.where(segments == len(grid.lows) - 1, 0.0, 0.5))
+        at = grid.quantile(segments, lows, highs, shares)
+        if not grid.step:
+            halves = highs / 2 - lows / 2
+            inward = np.minimum(self.variable.step / 2, halves)
+            at, wide = np.clip(at, lows + inward, highs - inward), (shares == 0.5) & (halves > 5e-10)
+            at[wide] = _rounded(at[wide], halves[wide] / 50)
+        peaks = np.exp(np.maximum(grid.log_density(segments, at), _LEAST_LOG))
+        found = np.array([at, peaks, peaks * grid.widths(segments)])
+        best = np.tile([[np.nan], [0.0], [0.0]], self.variable.size)
+        rising = np.argsort(found[2], kind="stable")  # the last one written stays
+        best[:, cells[rising]] = found[:, rising]
+        best[1:, -1] += self.none
+        return best[0], best[1], best[2]
 
-    def _pieces_of(self, span: Span) -> tuple[Ints, Floats, Floats]:
-        (low, low_side), (high, high_side) = span
+    def _overlaps_of(self, interval: Interval) -> tuple[Ints, Floats, Floats]:
+        (low, low_side), (high, high_side) = interval
         grid = self.variable.grid
-        first, last = grid.cells(np.array([low, high]))
-        first += bool(low_side and grid.is_point[first])
-        last -= bool(high_side and grid.is_point[last])
-        cells = np.arange(first, last + 1)
-        return cells, np.maximum(grid.edges[cells], low), np.minimum(grid.edges[cells + 1], high)
+        first, last = grid.segments(np.array([low, high]))
+        segments = np.arange(first, last + 1)
+        lows, highs, is_single = grid.lows[segments], grid.highs[segments], grid.is_single[segments]
+        compares = (lows > low if low_side else lows >= low) & (highs < high if high_side else highs <= high)
+        if grid.step and not is_single.all():
+            low = grid.step.edge_below(np.array([low]), not low_side)[0]
+            high = grid.step.edge_below(np.array([high]), bool(high_side))[0]
+        lows, highs = (
+            np.where(is_single, lows, np.maximum(lows, low)),
+            np.where(is_single, highs, np.minimum(highs, high)),
+        )
+        is_far_out = lows + self.variable.step / 2 == lows  # where a float holds no half step
+        has_values = (
+            (highs / 2 - lows / 2 > grid.step.width / 4) | (is_far_out & (lows <= highs))
+            if grid.step
+            else lows <= highs
+        )
+        kept = np.where(is_single, compares, has_values)
+        return segments[kept], lows[kept], highs[kept]
 
 
 Event = LabelEvent | LineEvent

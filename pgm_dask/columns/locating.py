@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgm_dask.columns.axis import Axis, family
-from pgm_dask.columns.kernels.lookup import find_cells, tally
+from pgm_dask.columns.kernels.lookup import find_segments, tally
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.errors import DataError
@@ -21,25 +22,37 @@ _LOOKUP_RANGE = 2**16  # integers this close together are coded through a lookup
 
 @dataclass(frozen=True)
 class Located:
-    cells: Ints  # int32; the variable's size where it is not observed, unseen or infinite
+    variable: Variable
+    segments: Ints  # int32, as `cell_of_segment` numbers them; a label's is its cell
     unseen: Bools  # labels that the variable does not have
     positions: Floats | None = None  # on a gridded variable's axis; NaN where there is no number
-    rounded: int = 0  # fractions in an integer column
+    rounded: int = 0  # fractions in an integer column, and numbers between two of its few values
     infinite: int = 0
+
+    @cached_property
+    def cells(self) -> Ints:
+        """int32; the variable's size where it is not observed, unseen or infinite."""
+        return cell_of_segment(self.variable)[self.segments] if isinstance(self.variable, Gridded) else self.segments
+
+
+def cell_of_segment(variable: Variable) -> Ints:
+    """After a grid's own segments come None, if it is a value, and "not observed"."""
+    own = variable.grid.cell_of if isinstance(variable, Gridded) else np.arange(variable.size - variable.null_is_state)
+    return np.append(own, np.arange(variable.size - variable.null_is_state, variable.size + 1)).astype(np.int32)
 
 
 def locate(variable: Variable, column: Column) -> Located:
     if column.null_count == len(column):  # whatever type it was given
-        cells = np.full(len(column), variable.size - variable.null_is_state, np.int32)
+        nulls = np.full(len(column), len(cell_of_segment(variable)) - 1 - variable.null_is_state, np.int32)
         positions = np.full(len(column), np.nan) if isinstance(variable, Gridded) else None
-        return Located(cells, np.zeros(len(column), bool), positions)
+        return Located(variable, nulls, np.zeros(len(column), bool), positions)
     values = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_dictionary(values.type):
         distinct, keys = next(keyed(values))
         assert keys is not None
         found = locate(variable, distinct)
         positions = None if found.positions is None else found.positions[keys]
-        return Located(found.cells[keys], found.unseen[keys], positions, found.rounded, found.infinite)
+        return Located(variable, found.segments[keys], found.unseen[keys], positions, found.rounded, found.infinite)
     try:
         if family(values.type) != family(variable.dtype):
             raise TypeError(
@@ -63,9 +76,9 @@ def keyed(column: Column) -> Iterator[tuple[pa.Array, Ints | None]]:
             values, keys = chunk.dictionary, chunk.indices.cast(pa.int32())
         elif pa.types.is_boolean(chunk.type):
             values, keys = pa.array([False, True]), chunk.cast(pa.int32())
-        elif pa.types.is_integer(chunk.type) and (span := _narrow_span(chunk)):
-            values, keys = pa.array(np.arange(*span)).cast(chunk.type), chunk.cast(pa.int32(), safe=False)
-            keys = pc.subtract(keys, pa.scalar(span[0], pa.int32())) if span[0] else keys
+        elif pa.types.is_integer(chunk.type) and (ends := _narrow_range(chunk)):
+            values, keys = pa.array(np.arange(*ends)).cast(chunk.type), chunk.cast(pa.int32(), safe=False)
+            keys = pc.subtract(keys, pa.scalar(ends[0], pa.int32())) if ends[0] else keys
         else:
             yield chunk, None
             continue
@@ -93,7 +106,7 @@ def comparable(values: pa.Array) -> pa.Array:
     return values
 
 
-def _narrow_span(integers: pa.Array) -> tuple[int, int] | None:
+def _narrow_range(integers: pa.Array) -> tuple[int, int] | None:
     low, high = pc.min_max(integers).as_py().values()
     narrow = low is not None and high - low < min(_LOOKUP_RANGE, len(integers)) and max(-low, high) < 2**31
     return (low, high + 1) if narrow else None
@@ -102,33 +115,40 @@ def _narrow_span(integers: pa.Array) -> tuple[int, int] | None:
 def _on_grid(variable: Gridded, values: pa.Array) -> Located:
     positions = variable.axis.positions(values)
     rounded = 0
-    if variable.grid.whole and not pa.types.is_integer(values.type):
+    if variable.kind == "integer" and not pa.types.is_integer(values.type):
         whole = np.rint(positions)
         rounded, positions = int(np.count_nonzero((whole < positions) | (whole > positions))), whole
-    cells = np.empty(len(positions), np.int32)
+    segments, count = np.empty(len(positions), np.int32), len(variable.grid.lows)
     positions = np.require(positions, requirements=["C", "W"])  # one compiled signature
-    find_cells(positions, np.require(variable.grid.edges, requirements=["C", "W"]), variable.size, cells)
+    find_segments(positions, variable.grid.borders, count + variable.null_is_state, segments)
     if variable.null_is_state:
-        cells[np.isnan(positions)] = variable.size - 1
+        segments[np.isnan(positions)] = count
     if infinite := int(np.isinf(positions).sum()):
         positions = np.where(np.isinf(positions), np.nan, positions)
-    return Located(cells, np.zeros(len(cells), bool), positions, rounded, infinite)
+    return Located(variable, segments, np.zeros(len(segments), bool), positions, rounded, infinite)
 
 
 def _among_labels(variable: Labelled, values: pa.Array) -> Located:
     values, labels = comparable(values), comparable(variable.labels)
     absent = values.is_null().to_numpy(zero_copy_only=False)
-    rounded, infinite = 0, np.zeros(len(values), bool)
+    is_rounded, infinite = np.zeros((2, len(values)), bool)
     if variable.kind == "integer" and not pa.types.is_integer(values.type):
         exact = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
         whole, infinite = np.rint(exact) + 0.0, np.isinf(exact)
-        rounded, values = int(np.count_nonzero((whole < exact) | (whole > exact))), pa.array(whole)
-    if values.type != labels.type:
-        values, labels = _in_one_type(values, labels)
-    cells = pc.index_in(values, labels).fill_null(variable.size).to_numpy().copy()
+        is_rounded, values = (whole < exact) | (whole > exact), pa.array(whole)
+    pair = (values, labels) if values.type == labels.type else _in_one_type(values, labels)
+    cells = pc.index_in(*pair).fill_null(variable.size).to_numpy().copy()
     unseen = (cells == variable.size) & ~absent & ~infinite
+    if variable.snaps and unseen.any():
+        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        between = unseen & (variable.means[0] < numbers) & (numbers < variable.means[-1])
+        cells[between], unseen, is_rounded = (
+            variable.nearest_cells(numbers[between]),
+            unseen & ~between,
+            is_rounded | between,
+        )
     cells[absent] = variable.size - variable.null_is_state
-    return Located(cells, unseen, None, rounded, int(infinite.sum()))
+    return Located(variable, cells, unseen, None, int(is_rounded.sum()), int(infinite.sum()))
 
 
 def _in_one_type(values: pa.Array, labels: pa.Array) -> tuple[pa.Array, pa.Array]:

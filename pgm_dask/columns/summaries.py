@@ -1,18 +1,21 @@
-"""Means, quantiles and modes of one variable, from (rows, cells) probabilities that an event has already cut down.
+"""Means, quantiles, modes and surprise of one variable, from (rows, cells) probabilities that an event has cut down.
 
-Means and quantiles are over the numbers alone: where None is a state, they assume that the variable applies.
+Means and quantiles are over the numbers alone: where None is a value, they assume that the variable applies.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from pgm_dask.columns.events import Event, LabelEvent, LineEvent, whole
+from pgm_dask.columns.events import Event, LabelEvent, LineEvent
 from pgm_dask.columns.grid import TAIL_POWER
-from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import QueryError
 
 _ROUNDING = 1e-12  # a cumulative sum this close below a share has reached it
+_TIE = 1 + 1e-9
+_ENTRIES_AT_ONCE = 2**22
 
 
 def require_numbers(event: Event, wanted: str) -> None:
@@ -22,9 +25,30 @@ def require_numbers(event: Event, wanted: str) -> None:
         )
 
 
+def number_weights(event: Event, probabilities: Floats, without: Sequence[int] = ()) -> Floats:
+    """(rows, cells but None's) weights that sum to 1, or to 0 if no number is possible.
+
+    The cells `without` get none, except in rows where they are likelier than all the others.
+    """
+    weights = probabilities[:, : event.variable.size - event.variable.null_is_state].copy()
+    weights[:, list(without)] *= 2 * weights[:, list(without)].sum(axis=1, keepdims=True) > weights.sum(
+        axis=1, keepdims=True
+    )
+    totals = weights.sum(axis=1, keepdims=True)
+    return np.asarray(weights / np.where(totals > 0, totals, 1))
+
+
+def mean_and_deviation(event: Event, weights: Floats) -> tuple[Floats, Floats]:
+    """For each row of `number_weights`, in positions; NaN if it has none."""
+    centres, deviations = event.moments
+    means = _mean(weights, centres)
+    with np.errstate(all="ignore"):
+        squares = np.where(weights > 0, weights * (deviations**2 + (centres - means[:, None]) ** 2), 0)
+    return means, np.sqrt(squares.sum(axis=1)) + 0 * means
+
+
 def mean_positions(event: Event, probabilities: Floats) -> Floats:
-    weights, means, _ = _pieces(event, probabilities)
-    return np.asarray((weights * means).sum(axis=1) + _nan_where_empty(weights))
+    return _mean(number_weights(event, probabilities, event.variable.outliers), event.moments[0])
 
 
 def means(event: Event, probabilities: Floats) -> pa.Array:
@@ -35,81 +59,66 @@ def means(event: Event, probabilities: Floats) -> pa.Array:
 
 
 def deviations(event: Event, probabilities: Floats) -> Floats:
-    weights, centres, variances = _pieces(event, probabilities)
-    distances = centres - mean_positions(event, probabilities)[:, None]
-    return np.asarray(np.sqrt((weights * (variances + distances**2)).sum(axis=1)))
+    return mean_and_deviation(event, number_weights(event, probabilities, event.variable.outliers))[1]
 
 
 def quantiles(event: Event, probabilities: Floats, shares: Floats) -> pa.Array:
     """For each row, the least value with at least its share of the mass at or below it."""
-    weights, _, _ = _pieces(event, probabilities)
-    if not weights.shape[1]:
-        return pa.nulls(len(weights), event.variable.dtype)
+    weights = number_weights(event, probabilities)
     reached = np.cumsum(weights, axis=1)
-    chosen = np.argmax((reached >= shares[:, None] * (1 - _ROUNDING)) & (weights > 0), axis=1)
-    empty, top = reached[:, -1] == 0, shares == 1
-    chosen[top] = weights.shape[1] - 1 - np.argmax(weights[top, ::-1] > 0, axis=1)  # however little lies there
+    cells = np.argmax((reached >= shares[:, None] * (1 - _ROUNDING)) & (weights > 0), axis=1)
+    is_empty, top = reached[:, -1] == 0, shares == 1
+    cells[top] = weights.shape[1] - 1 - np.argmax(weights[top, ::-1] > 0, axis=1)  # however little lies there
     if isinstance(event, LabelEvent):
-        return event.variable.decode(np.where(empty, event.variable.size, chosen))
-    rows, (cells, lows, highs, _) = np.arange(len(chosen)), event.pieces
-    own = np.where(empty, 1, weights[rows, chosen])
-    inside = np.clip((shares - reached[rows, chosen] + own) / own - _ROUNDING * event.variable.grid.whole, 0, 1)
-    with np.errstate(invalid="ignore"):  # the shares 0 and 1 lie at the far ends of the tails
-        positions = event.variable.grid.quantile(cells[chosen], lows[chosen], highs[chosen], np.where(top, 1, inside))
-    axis, positions = event.variable.axis, np.where(empty, np.nan, positions)
-    return axis.values(positions) if event.variable.grid.whole else axis.statistics(positions)
+        return event.variable.decode(np.where(is_empty, event.variable.size, cells))
+    rows, variable, positions = np.flatnonzero(~is_empty), event.variable, np.full(len(cells), np.nan)
+    own = weights[rows, cells[rows]]
+    inside = (shares[rows] - reached[rows, cells[rows]] + own) / own - _ROUNDING * bool(variable.grid.unit)
+    positions[rows] = event.quantiles(cells[rows], np.where(top[rows], 1, inside.clip(0, 1)))
+    return variable.axis.values(positions) if variable.kind == "integer" else variable.axis.statistics(positions)
 
 
 def likeliest_cells(event: Event, probabilities: Floats) -> Ints:
-    return np.asarray(np.argmax(probabilities * heights(event), axis=1))
+    heights = np.divide(event.peak_masses, event.weights, out=np.zeros(event.variable.size), where=event.weights > 0)
+    return np.asarray(np.argmax(probabilities * heights, axis=1))
 
 
-def heights(event: Event) -> Floats:
-    """What a cell's probability is multiplied by to rank its likeliest value.
+def surprises(whole: Event, probabilities: Floats, cells: Ints, positions: Floats | None) -> Floats:
+    """-log P(a value at most as likely as the row's own), a scale that is the same for every column.
 
-    Densities are taken per standard deviation of the column, so that they compare with point masses in any unit.
+    `whole` is the event that allows every value; `cells` and `positions` are the rows' own.
     """
-    heights = np.divide(event.peaks, event.weights, out=np.zeros(event.variable.size), where=event.weights > 0)
-    if isinstance(event, LineEvent) and not (grid := event.variable.grid).whole:
-        heights[: grid.size] *= np.where(grid.is_point, 1, grid.tail_scale)
-    return heights
-
-
-def _pieces(event: Event, probabilities: Floats) -> tuple[Floats, Floats, Floats]:
-    """(rows, pieces) weights that sum to 1, or to 0 if no number is possible; each piece's mean and variance."""
-    if isinstance(event, LabelEvent):
-        centres: Floats = np.array(event.variable.labels.to_pylist(), float)
-        variances: Floats = np.zeros(len(centres))
-        weights = probabilities[:, : len(centres)]
-    else:
-        cells, lows, highs, shares = event.pieces
-        weights = np.take(probabilities, cells, axis=1) * (shares / event.weights[cells])
-        centres, variances = event.variable.grid.moments(cells, lows, highs)
-    totals = weights.sum(axis=1, keepdims=True)
-    return weights / np.where(totals > 0, totals, 1), centres, variances
-
-
-def _nan_where_empty(weights: Floats) -> Floats:
-    return np.where(weights.any(axis=1), 0, np.nan)
-
-
-_TIE = 1 + 1e-9
-
-
-def surprises(variable: Variable, probabilities: Floats, cells: Ints, positions: Floats | None) -> Floats:
-    """-log P(a value at most as likely as the row's own), from (rows, cells) probabilities."""
-    event = whole(variable)
-    tops = probabilities * heights(event)
-    own = tops[np.arange(len(cells)), cells]
-    if not isinstance(variable, Gridded):
-        counted = (tops <= own[:, None] * _TIE).astype(float)
-    else:
+    if isinstance(whole, LineEvent):
         assert positions is not None
-        grid, on_line = variable.grid, np.flatnonzero(cells < variable.grid.size)
-        own[on_line] *= np.exp(grid.log_density(cells[on_line], positions[on_line])) / event.peaks[cells[on_line]]
-        counted = (tops <= own[:, None] * _TIE).astype(float)
-        for tail in (0, grid.size - 1):  # the share of a tail whose density is below a given one
-            ratio = np.divide(own, tops[:, tail], out=np.ones(len(own)), where=tops[:, tail] > own)
-            counted[:, tail] = ratio ** (TAIL_POWER / (TAIL_POWER + 1))
+        step = max(_ENTRIES_AT_ONCE // len(whole.variable.grid.lows), 1)
+        runs = [slice(first, first + step) for first in range(0, len(cells), step)]
+        masses = np.concatenate([_as_unlikely(whole, probabilities[run], cells[run], positions[run]) for run in runs])
+    else:
+        own = probabilities[np.arange(len(cells)), cells]
+        masses = (probabilities * (probabilities <= own[:, None] * _TIE)).sum(axis=1)
     with np.errstate(divide="ignore"):
-        return np.asarray(np.maximum(-np.log((probabilities * counted).sum(axis=1)), 0) + 0.0)
+        return np.asarray(np.maximum(-np.log(masses), 0) + 0.0)
+
+
+def _as_unlikely(whole: LineEvent, probabilities: Floats, cells: Ints, positions: Floats) -> Floats:
+    """The mass of the values that are at most as likely as each row's own."""
+    grid, segments = whole.variable.grid, np.arange(len(whole.variable.grid.lows))
+
+    def heights(segments: Ints, positions: Floats) -> Floats:
+        return np.exp(grid.log_density(segments, positions)) * grid.widths(segments)
+
+    own, on_line = probabilities[np.arange(len(cells)), cells], np.flatnonzero(cells < grid.size)
+    own[on_line] *= heights(grid.segments(positions[on_line]), positions[on_line])
+    nearest_ends = grid.inside(np.append(grid.highs[0], grid.lows[1:]), grid.lows, grid.highs)
+    by_segment = probabilities[:, grid.cell_of]
+    tops = by_segment * heights(segments, nearest_ends)
+    counted = (tops <= own[:, None] * _TIE).astype(float)
+    for tail in (0, -1):  # the share of a tail whose density is below a given one
+        ratio = np.divide(own, tops[:, tail], out=np.ones(len(own)), where=tops[:, tail] > own)
+        counted[:, tail] = ratio ** (TAIL_POWER / (TAIL_POWER + 1))
+    none = probabilities[:, -1] * (probabilities[:, -1] <= own * _TIE) * whole.none
+    return np.asarray((by_segment * counted * np.exp(grid.log_shares)).sum(axis=1) + none)
+
+
+def _mean(weights: Floats, centres: Floats) -> Floats:
+    return np.asarray((weights * centres).sum(axis=1) + np.where(weights.any(axis=1), 0, np.nan))

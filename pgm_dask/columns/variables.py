@@ -1,9 +1,10 @@
-"""A column as every model sees it: a finite row of cells, each a label or a stretch of a line.
+"""A column as every model sees it: a finite row of cells, each a label or a part of a line.
 
 Models give probabilities to cells only. What happens inside a cell is the variable's own, and is the same in every
 model of one table, so their likelihoods compare.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,15 +14,17 @@ import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.columns.axis import SECONDS_PER_DAY, Axis
-from pgm_dask.columns.grid import TAIL_POWER, Grid
-from pgm_dask.core.arrays import Floats, Ints, normalised
+from pgm_dask.columns.grid import Grid
+from pgm_dask.columns.grid_shares import Outline
+from pgm_dask.core.arrays import Bools, Floats, Ints, normalised
 from pgm_dask.core.model_file import stored
 
 Kind = Literal["categorical", "integer", "continuous"]
 
 FEW_VALUES = 32  # an integer column with at most this many has no others
-PSEUDO_COUNT = 0.5
-NEGATIVE_PSEUDO_COUNT = 1e-9  # for negative values in a column that had none
+# A far value on fewer rows than this, and on under this share of them, is left out of means. So few rows cannot say
+# which groups have it, and it would swamp the mean of every group.
+_OUTLIER_ROWS, _OUTLIER_SHARE = 30, 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,6 +41,8 @@ class Variable:
     pandas_type: str | None  # where it differs from the default for `dtype`
     null_is_state: bool  # if so the last cell is None
     counts: Ints  # training rows in each cell
+    smoothed: Floats  # the same with sampling noise evened out, and no zero
+    far: tuple[int, ...] = ()  # the cells of values that lie absurdly far from the others
     nulls: int  # training rows where the column was not observed
 
     def __repr__(self) -> str:
@@ -48,12 +53,34 @@ class Variable:
         """The number of cells; also the code of a value that is not observed."""
         return len(self.counts)
 
-    def pseudo_counts(self) -> Floats:
-        return np.full(self.size, PSEUDO_COUNT)
-
     def marginal(self, smooth: bool) -> Floats:
-        """The column's own distribution over its cells; with smoothing, none is zero."""
-        return normalised(self.counts + smooth * self.pseudo_counts())
+        """The column's own distribution over its cells."""
+        return normalised(self.smoothed if smooth else self.counts)
+
+    @cached_property
+    def means(self) -> Floats:
+        """The mean position of each cell but None's, for a variable that is not categorical."""
+        raise NotImplementedError
+
+    def histogram(self, counts: Floats) -> tuple[Floats, Floats]:
+        """From rows by cell to finite borders and the rows between them. Far cells are pulled in, as in `centres`."""
+        raise NotImplementedError
+
+    @cached_property
+    def outliers(self) -> list[int]:
+        """The far cells that means leave out."""
+        return [c for c in self.far if self.counts[c] < min(_OUTLIER_ROWS, _OUTLIER_SHARE * self.counts.sum())]
+
+    def centres(self, far: Sequence[int] | None = None) -> Floats:
+        """`means`, with the far cells pulled in to half the others' range beyond them, so that they swamp nothing."""
+        near = np.delete(self.means, list(self.far if far is None else far))
+        margin = near.max() / 2 - near.min() / 2
+        return self.means.clip(near.min() - margin, near.max() + margin)
+
+    @cached_property
+    def is_spike(self) -> Bools:
+        """By cell: whether it is one value that far outnumbers its neighbours."""
+        return np.zeros(self.size, bool)
 
     def to_pandas(self, values: pa.Array) -> pd.Series:
         """Values in the type that the training data had in pandas."""
@@ -70,6 +97,19 @@ class Labelled(Variable):
     """A cell for each value: categories, and integers with few values."""
 
     labels: pa.Array  # sorted, or in the declared order of an ordered dictionary
+    snaps: bool = False  # if so, a number between two labels counts as the nearer one
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.array(self.labels.to_pylist(), float)
+
+    def histogram(self, counts: Floats) -> tuple[Floats, Floats]:
+        """Each number reaches halfway to its neighbours."""
+        values = np.pad(self.centres(), 1, "reflect", reflect_type="odd")
+        return values[:-1] / 2 + values[1:] / 2, counts[: len(self.labels)]
+
+    def nearest_cells(self, numbers: Floats) -> Ints:
+        return np.searchsorted(self.means[:-1] / 2 + self.means[1:] / 2, numbers)
 
     @cached_property
     def values(self) -> list[Any]:
@@ -94,18 +134,27 @@ class Gridded(Variable):
 
     axis: Axis
     grid: Grid
+    outline: Outline | None = None  # held only until all rows are counted
 
     @property
-    def step(self) -> int:
-        """The distance between neighbouring integers or dates, which each own the stretch around them; else 0."""
-        return SECONDS_PER_DAY if pa.types.is_date(self.axis.dtype) else int(self.grid.whole)
+    def step(self) -> float:
+        """The distance between neighbouring values, which each own the stretch around them; 0 if there is none."""
+        return self.grid.step.width if self.grid.step else SECONDS_PER_DAY * pa.types.is_date(self.axis.dtype)
 
-    def pseudo_counts(self) -> Floats:
-        pseudo_counts = super().pseudo_counts()
-        if self.grid.never_negative:
-            # Spread evenly from zero to the least value, even half a row would drag a mean near 1e12 far down.
-            edges = self.grid.edges[1 : np.argmax(self.counts[1:] > 0) + 2]
-            below = (1 + (edges[-1] - edges) / self.grid.tail_scale) ** -TAIL_POWER
-            pseudo_counts[1 : len(edges)] *= np.diff(below) / np.diff(below).sum()
-            pseudo_counts[0] = NEGATIVE_PSEUDO_COUNT * below[0]
-        return pseudo_counts
+    @cached_property
+    def means(self) -> Floats:
+        grid = self.grid
+        means, _ = grid.moments(np.arange(len(grid.lows)), grid.lows, grid.highs)
+        shares = np.exp(grid.log_shares)
+        return np.asarray(
+            np.bincount(grid.cell_of, means * (shares / np.bincount(grid.cell_of, shares)[grid.cell_of])), float
+        )
+
+    def histogram(self, counts: Floats) -> tuple[Floats, Floats]:
+        grid, (low, high) = self.grid, self.centres()[[0, -1]]
+        margin = (high / 2 - low / 2) / 10
+        return grid.borders.clip(low - margin, high + margin), counts[grid.cell_of] * np.exp(grid.log_shares)
+
+    @cached_property
+    def is_spike(self) -> Bools:
+        return np.bincount(self.grid.cell_of, self.grid.is_spike * np.exp(self.grid.log_shares), self.size) > 0.9

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from pgm_dask.columns.axis import SECONDS_PER_DAY
 from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.grid import Grid
 from pgm_dask.columns.ranges import Between, Inclusive
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
-from pgm_dask.core.arrays import Bools, Ints
+from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.words import text
 
 _INCLUSIVE: tuple[tuple[Inclusive, ...], ...] = (("neither", "right"), ("left", "both"))
@@ -52,22 +54,33 @@ def statement(name: str, value: Any) -> str:
 
 
 def _range(variable: Gridded, first: int, last: int) -> Any:
-    grid, step = variable.grid, variable.step
-    ends = grid.edges[[first, last + 1]]
-    closed = (not grid.is_point[first - 1], bool(grid.is_point[last]))
-    if step:  # the first and last whole numbers or days inside
-        ends, closed = (np.ceil(ends / step) - [0, 1]) * step, (True, True)
-    ends = np.where(np.isinf(ends), np.nan, ends)
-    values = variable.axis.values(ends) if step else variable.axis.statistics(ends)
-    low, high = values.to_pylist()
-    if ends[0] == ends[1]:
+    """Of a run of cells. Whole numbers and dates get both ends; other ranges end where the next cell begins."""
+    grid, ends = variable.grid, variable.grid.edges[[first, last + 1]]
+    opening, closing = grid.first_segments[first], grid.first_segments[last + 1] - 1
+    if opening == closing and grid.is_single[opening]:
+        return _values(variable, grid.lows[[opening]])[0]
+    # Among reals, a single value and the stretch after it have one edge.
+    follows_single = not grid.unit and grid.is_single[opening - 1] and grid.lows[opening - 1] == ends[0]
+    closed = (not follows_single, bool(not grid.unit and grid.is_single[closing] and grid.lows[closing] == ends[1]))
+    if least := 1 if variable.kind == "integer" else SECONDS_PER_DAY * pa.types.is_date(variable.dtype):
+        ends, closed = (np.ceil(ends / least) - [0, 1]) * least, (True, True)
+    low, high = _values(variable, np.where(np.isinf(ends), np.nan, ends))
+    if ends[0] == ends[1] or (
+        grid.step and not least and ends[1] - ends[0] < 1.01 * variable.step and opening == closing
+    ):
         return low
-    low, high = _tidy(low, grid), _tidy(high, grid)
-    return Between(low, high, _INCLUSIVE[closed[0]][closed[1]])
+    return Between(_tidy(low, grid), _tidy(high, grid), _INCLUSIVE[closed[0]][closed[1]])
+
+
+def _values(variable: Gridded, positions: Floats) -> list[Any]:
+    axis = variable.axis
+    if axis.dtype == pa.float32() and variable.grid.unit:  # 0.1, not 0.10000000149
+        return [None if np.isnan(position) else float(str(np.float32(position))) for position in positions]
+    return list((axis.values(positions) if variable.kind == "integer" else axis.statistics(positions)).to_pylist())
 
 
 def _tidy(edge: Any, grid: Grid) -> Any:
-    """Drops the rounding noise of 18.549999999999997, unless the edge is a point mass and must stay exact."""
-    if not isinstance(edge, float) or edge in grid.edges[:-1][grid.is_point]:
+    """Drops the rounding noise of 18.549999999999997, unless the edge is a recorded value and must stay exact."""
+    if not isinstance(edge, float) or grid.unit or edge in grid.lows[grid.is_single]:
         return edge
-    return round(edge, 9 - int(np.log10(grid.tail_scale)))
+    return round(edge, 9 - int(np.log10(grid.scale)))

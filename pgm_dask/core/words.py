@@ -70,3 +70,7 @@ def text(value: Any) -> str:
 
 def _numbers_first(value: Any) -> tuple[bool, Any]:
     return (False, value) if isinstance(value, int | float) else (True, text(value))
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

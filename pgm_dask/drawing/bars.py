@@ -12,7 +12,7 @@ from pgm_dask.columns import summaries
 from pgm_dask.columns.axis import SECONDS_PER_DAY, Axis, family
 from pgm_dask.columns.events import LineEvent
 from pgm_dask.columns.variables import FEW_VALUES, Labelled
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.words import counted, label
 
 _CUT_TAILS = np.array([0.005, 0.995])
@@ -30,23 +30,29 @@ class Bins:
     @classmethod
     def covering(cls, event: LineEvent, cells: Floats, most: int) -> "Bins":
         variable = event.variable
-        ends = variable.axis.positions(summaries.quantiles(event, np.tile(cells, (2, 1)), _CUT_TAILS))
+        near = summaries.number_weights(event, np.tile(cells, (2, 1)), variable.far)
+        ends = variable.axis.positions(summaries.quantiles(event, near, _CUT_TAILS))
         low, high = np.nan_to_num(ends)  # NaN if None is certain
-        least = max((high - low or variable.grid.tail_scale) / most, variable.step)
+        least = max((high - low or variable.grid.scale) / most, variable.step)
         unit = _time_unit(least) if variable.axis.is_time else 1
         widths = _ROUND_WIDTHS * 10.0 ** math.floor(math.log10(least / unit)) * unit
         width = widths[min(np.searchsorted(widths, least), len(widths) - 1)]
         edges = np.arange(math.floor(low / width), math.floor(high / width) + 2) * width
         return cls(event, edges - variable.step / 2)
 
-    def shares(self, cells: Floats) -> Floats:
-        """(..., cells) probabilities as (..., bars + 2): below the first edge, in each bar, and beyond the last."""
-        indices, lows, highs, weights = self.event.pieces
-        below = (highs < self.edges[:, None]) * weights
+    def shares(self, cells: Floats, kept: Bools | bool = True) -> Floats:
+        """(..., cells) probabilities as (..., bars + 2): below the first edge, in each bar, and beyond the last.
+
+        Only the `kept` overlaps of the event count.
+        """
+        (segments, lows, highs, own, _), grid = self.event.overlaps, self.event.variable.grid
+        below = (highs < self.edges[:, None]).astype(float)
         edge, cut = np.nonzero((lows < self.edges[:, None]) & (self.edges[:, None] <= highs))
-        below[edge, cut] = self.event.variable.grid.share(indices[cut], lows[cut], self.edges[edge])
-        inside = np.diff(below, axis=0, prepend=0, append=weights[None]) / self.event.weights[indices]
-        return np.asarray(np.maximum(cells[..., indices] @ inside.T, 0))
+        whole = grid.share(segments[cut], lows[cut], highs[cut])
+        below[edge, cut] = grid.share(segments[cut], lows[cut], self.edges[edge]) / np.where(whole > 0, whole, 1)
+        inside = np.diff(below, axis=0, prepend=0, append=1) * self.event.within * kept
+        by_cell = np.array([np.bincount(own, bar, cells.shape[-1]) for bar in inside])
+        return np.asarray(np.maximum(cells @ by_cell.T, 0))
 
     @property
     def width(self) -> float:

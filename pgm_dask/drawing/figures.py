@@ -81,16 +81,14 @@ def _draw_labels(variable: Labelled, cells: Floats, ax: Axes, legend: str | None
 
 def _draw_density(event: LineEvent, cells: Floats, ax: Axes, legend: str | None) -> None:
     """Point masses and single given values have no density, so they are lines marked with their probability."""
-    bins, pieces = Bins.covering(event, cells, _MOST_BINS), event.pieces
-    points = np.flatnonzero(pieces.lows == pieces.highs)
-    spread = cells.copy()
-    spread[pieces.cells[points]] = 0
-    density = bins.shares(spread)[1:-1] / bins.width
+    bins, overlaps = Bins.covering(event, cells, _MOST_BINS), event.overlaps
+    points = event.variable.grid.is_spike[overlaps.segments] | event.by_density
+    density = bins.shares(cells, ~points)[1:-1] / bins.width
     edges = bins.scaled(bins.edges)
     area = ax.fill_between(edges, np.append(density, 0), step="post", alpha=0.6, lw=0, label=legend)
-    masses = (cells[pieces.cells] * pieces.weights / event.weights[pieces.cells])[points]
-    for place, mass in zip(bins.scaled(pieces.lows[points]), masses, strict=True):
-        if mass >= 0.005:
+    masses = (cells[overlaps.cells] * event.within)[points]
+    for place, mass in zip(bins.scaled(overlaps.lows[points]), masses, strict=True):
+        if mass >= 0.005 and edges[0] <= place <= edges[-1]:
             ax.axvline(place, ymax=0.92, color=area.get_facecolor()[0], alpha=1)
             ax.annotate(percent(mass), (place, 0.94), xycoords=("data", "axes fraction"), ha="center", size=8)
     remarks = [bins.unit] * bool(bins.unit) + [f"None: {percent(cells[-1])}"] * event.variable.null_is_state

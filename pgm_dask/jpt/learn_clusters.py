@@ -26,7 +26,7 @@ def learn_clusters(data: Any, **options: Unpack[CommonOptions]) -> JointProbabil
     cluster of each row. `data` and the options are those of `learn_jpt`.
 
     >>> pgm.learn_clusters(penguins, columns=["flipper_length_mm"]).leaves["rule"].tolist()
-    ['flipper_length_mm <= 204', 'flipper_length_mm >= 205']
+    ['flipper_length_mm <= 205', 'flipper_length_mm >= 206']
     """
     with open_dataset(data, options) as dataset:
         table = coded(dataset)

@@ -58,7 +58,7 @@ def learn_jpt(
         weighed = checked_weights(dataset, weights, named)
         limits, index = size.limits(dataset.schema, bool(named)), dataset.schema.indices
         aims = [index[name] for name in named]
-        table = coded(dataset)
+        table = coded(dataset, smooth)
         sample = sample_of(table, dataset.seed)
         if (repooled := pooled(table, sample, aims or range(len(index)))) is not table:
             table, sample = repooled, sample_of(repooled, dataset.seed)

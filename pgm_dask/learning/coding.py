@@ -9,11 +9,12 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
+from pgm_dask.columns import kinds
 from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.kernels.lookup import translate
-from pgm_dask.columns.locating import keyed, locate, occurrences
+from pgm_dask.columns.locating import cell_of_segment, keyed, locate, occurrences
 from pgm_dask.columns.schema import Schema
-from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Codes, Ints
 from pgm_dask.core.errors import DataError, DataWarning
 from pgm_dask.engine.runner import Runner
@@ -39,14 +40,19 @@ class _Coder:
 class _CodedTile:
     variables: list[int]
     block: Block  # of those variables only, though `fine` is by their index in the schema
-    tallies: dict[int, Ints]  # rows in each cell, then: not observed, rounded, infinite
+    tallies: dict[int, Ints]  # rows in each segment, then: not observed, rounded, infinite
 
     def __sizeof__(self) -> int:
         return self.block.__sizeof__()
 
 
 def code_table(
-    runner: Runner, stripes: Sequence[Stripe], schema: Schema, binnings: tuple[Binning, ...], keep_cells: bool
+    runner: Runner,
+    stripes: Sequence[Stripe],
+    schema: Schema,
+    binnings: tuple[Binning, ...],
+    keep_cells: bool,
+    smooth: bool,
 ) -> CodedTable:
     """Its schema has the exact count of every cell."""
     coder, pack = runner.share(_Coder(schema, binnings, keep_cells)), not fits_a_task(runner, schema.rows, schema)
@@ -65,7 +71,7 @@ def code_table(
             blocks.append(runner.task("block", _as_block, parts, stripe.start + first, pack))
             bounds.append(stripe.start + last)
     blocks, (counted,) = runner.keep_and_compute(blocks, [runner.reduce("tally", _add_tallies, tallies)], "Coding rows")
-    variables = tuple(_with_counts(variable, counted[index]) for index, variable in enumerate(schema))
+    variables = tuple(_with_counts(variable, counted[index], smooth) for index, variable in enumerate(schema))
     return CodedTable(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds))
 
 
@@ -89,17 +95,17 @@ def _code_column(
     codes: Codes,
     cells: Ints | None,
 ) -> Ints:
-    tally = np.zeros(variable.size + 3, np.int64)
-    start = 0
+    cell_of = cell_of_segment(variable)
+    tally, start = np.zeros(len(cell_of) + 2, np.int64), 0
     for values, keys in chunks:
         found = locate(variable, values)
-        keys, cell_of_key = (found.cells, np.arange(variable.size + 1)) if keys is None else (keys, found.cells)
+        keys, segment_of_key = (found.segments, np.arange(len(cell_of))) if keys is None else (keys, found.segments)
         keys.flags.writeable = False  # as Arrow's are: one compiled signature
-        rows = slice(start, start := start + len(keys))
+        rows, cell_of_key = slice(start, start := start + len(keys)), cell_of[segment_of_key]
         translate(keys, binning.codes[cell_of_key], codes[rows])
         if cells is not None:
             translate(keys, cell_of_key.astype(cells.dtype), cells[rows])
-        np.add.at(tally, cell_of_key, occurrences(keys, len(cell_of_key)))
+        np.add.at(tally, segment_of_key, occurrences(keys, len(segment_of_key)))
         tally[-2:] += found.rounded, found.infinite
     return tally
 
@@ -132,7 +138,7 @@ def _add_tallies(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
     return total
 
 
-def _with_counts(variable: Variable, tally: Ints) -> Variable:
+def _with_counts(variable: Variable, tally: Ints, smooth: bool) -> Variable:
     counts, (nulls, rounded, infinite) = tally[:-3], tally[-3:].tolist()
     labels = len(variable.labels) if isinstance(variable, Labelled) else 0
     if not np.array_equal(counts[:labels], variable.counts[:labels]):
@@ -150,4 +156,8 @@ def _with_counts(variable: Variable, tally: Ints) -> Variable:
             DataWarning,
             stacklevel=2,
         )
-    return replace(variable, counts=counts, nulls=nulls)
+    return (
+        kinds.counted(variable, counts, nulls, smooth)
+        if isinstance(variable, Gridded)
+        else replace(variable, nulls=nulls)
+    )

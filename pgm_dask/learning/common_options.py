@@ -1,8 +1,9 @@
 """Which columns are modelled, and as what: the options that every learner takes, checked against the data's schema."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
+import numpy as np
 import pyarrow as pa
 
 from pgm_dask.columns.axis import family
@@ -21,7 +22,7 @@ class CommonOptions(TypedDict, total=False):
     columns: Iterable[str] | None
     exclude: Iterable[str] | None
     kinds: Mapping[str, Kind] | None
-    missing_as_state: Iterable[str] | None
+    missing_as_state: Iterable[str] | bool | None
     client: Any
     storage_options: dict[str, Any] | None
     seed: int
@@ -31,10 +32,11 @@ class CommonOptions(TypedDict, total=False):
 def plan_columns(source: "Source", options: CommonOptions) -> dict[str, ColumnPlan]:
     """The chosen columns, in the order given or else in the data's."""
     known = dict(zip(source.schema.names, source.schema.types, strict=True))
-    columns, exclude, missing_as_state = (
+    columns, exclude = (
         settings.names(option, default if options.get(option) is None else options.get(option), known)
-        for option, default in (("columns", known), ("exclude", ()), ("missing_as_state", ()))
+        for option, default in (("columns", known), ("exclude", ()))
     )
+    null_is_state = _null_states(options.get("missing_as_state"), known)
     kinds = options.get("kinds") or {}
     if not isinstance(kinds, Mapping):
         raise SettingsError(f"kinds must map column names to kinds, not be {kinds!r}.")
@@ -46,9 +48,18 @@ def plan_columns(source: "Source", options: CommonOptions) -> dict[str, ColumnPl
             f"{source.name} has {len(chosen):,} columns, over the limit of {MAX_COLUMNS:,}. Choose with columns=."
         )
     return {
-        name: ColumnPlan(name, known[name], source.pandas_types.get(name), kinds.get(name), name in missing_as_state)
+        name: ColumnPlan(name, known[name], source.pandas_types.get(name), kinds.get(name), null_is_state[name])
         for name in chosen
     }
+
+
+def _null_states(option: Any, known: Collection[str]) -> dict[str, bool | None]:
+    """`ColumnPlan.null_is_state` by column. A command line has only words, so "true" stands for True."""
+    words = list(option) if isinstance(option, list | tuple) else []
+    if option is True or option is np.True_ or (words in (["true"], ["True"]) and words[0] not in known):
+        return dict.fromkeys(known)
+    named = [] if option is None or option is False else settings.names("missing_as_state", option, known)
+    return {name: name in named for name in known}
 
 
 def unusable_type(dtype: pa.DataType) -> str | None:

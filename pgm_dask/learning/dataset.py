@@ -15,6 +15,7 @@ from pgm_dask.core.errors import DataError, DataWarning, SettingsError, suggesti
 from pgm_dask.core.seeds import stream
 from pgm_dask.engine.connecting import open_runner
 from pgm_dask.engine.runner import Runner
+from pgm_dask.learning import cautions
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.coding import code_table
 from pgm_dask.learning.common_options import CommonOptions, plan_columns, unusable_type
@@ -41,7 +42,7 @@ class Dataset:
         plans = [plan for _, plan in sorted(self.plans.items())]
         return {
             "kinds": {plan.name: plan.kind for plan in plans if plan.kind},
-            "missing_as_state": tuple(plan.name for plan in plans if plan.null_is_state),
+            "missing_as_state": tuple(variable.name for variable in self.schema if variable.null_is_state),
             "seed": self.seed,
         }
 
@@ -81,10 +82,13 @@ class Dataset:
         by_name = tuple(variables[name] for name in sorted(variables))
         return Schema(by_name, tuple(variables), sum(stripe.rows for stripe in stripes), dict(sorted(left_out.items())))
 
-    def code(self, binnings: Sequence[Binning], keep_cells: bool = False) -> CodedTable:
+    def code(self, binnings: Sequence[Binning], keep_cells: bool = False, smooth: bool = True) -> CodedTable:
+        """The table on the workers, with all rows counted. Blocks hold each value's bin, and its cell if asked to."""
         schema = self.schema
         stripes, self._held = self._held or self._stripes(schema.columns), None
-        return code_table(self.runner, stripes, schema, tuple(binnings), keep_cells)
+        table = code_table(self.runner, stripes, schema, tuple(binnings), keep_cells, smooth)
+        cautions.warn_of(table, stream(self.seed, "nulls"))
+        return table
 
     def _stripes(self, columns: Sequence[str]) -> list[Stripe]:
         return self._source.stripes(

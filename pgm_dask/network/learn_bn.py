@@ -68,7 +68,7 @@ def learn_bn(
     with open_dataset(data, options) as dataset:
         named = NamedKnowledge.checked(dataset, required, forbidden, tiers, max_parents)
         choice = BinChoice.checked(dataset, bins)
-        table = code_states(dataset, choice)
+        table = code_states(dataset, choice, smooth)
         knowledge = named.numbered(table.schema)
         if cpd == "table":
             refuse_large_tables(knowledge, table.schema, table.sizes)

@@ -35,7 +35,7 @@ def learn_dn(
     smooth = settings.flag("smooth", smooth)
     with open_dataset(data, options) as dataset:
         choice = BinChoice.checked(dataset, bins)
-        table = code_states(dataset, choice)
+        table = code_states(dataset, choice, smooth)
         dependence = pair_tests(table)
         trees = dependency_trees(table, dependence, Knowledge.none(len(table.schema)))
         cpds = tuple(tree.as_cpd(_SHRINKAGE * smooth) for tree in trees)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,18 @@ from pgm_dask.asking import row_answers
 from pgm_dask.asking.answered_tables import measure_of
 from pgm_dask.asking.predictor import Predictor
 from pgm_dask.asking.row_jobs import Batch, RowJob
-from pgm_dask.columns.axis import family
-from pgm_dask.columns.variables import PSEUDO_COUNT, Gridded, Variable
+from pgm_dask.columns.axis import family, python_values
+from pgm_dask.columns.conditions import event_of
+from pgm_dask.columns.ranges import between
+from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Floats
 from pgm_dask.pipeline.store import Run
+from pgm_dask.tables.frames import to_arrow
 
 _MARGIN = 0.05  # nats a row
+_RANGES = 32  # of a number; each holds enough held-out rows to weigh, and is finer than most dependence
+_UNSEEN_ROWS = 0.5
+_LARGE_POINT_MASS = 0.05
 _IMPOSSIBLE_COST = 50.0  # nats, for a row that only one of the two models rules out
 
 
@@ -33,7 +41,7 @@ def fit(model: Predictor, rows: pd.DataFrame) -> dict[str, Any]:
 def compare(model: Predictor, published: Predictor, rows: pd.DataFrame | None) -> dict[str, Any]:
     """The new model's `gain` in nats a row, or why the comparison is `skipped`.
 
-    Both models sum over the columns that they measure differently, since a density cannot be set against a mass.
+    Both models sum over the columns that they measure differently, such as text against numbers.
     """
     if rows is None:
         return {"skipped": "no rows are known that neither model learned from"}
@@ -43,13 +51,15 @@ def compare(model: Predictor, published: Predictor, rows: pd.DataFrame | None) -
     left_out = {name: why for name in new | old if (why := _incomparable(new.get(name), old.get(name)))}
     if not (columns := [name for name in new if name not in left_out]):
         return {"skipped": "the models measure no column alike", "left_out": left_out}
-    new_scores, old_scores = (_scores(one, rows[columns], _paying_for_unseen) for one in (model, published))
+    models, score = (model, published), partial(_on_equal_terms, _common_ranges(model, rows[columns]))
+    new_scores, old_scores = (_scores(one, rows[columns], score) for one in models)
+    own = [_mean(_scores(one, rows[columns], row_answers.log_likelihood)) for one in models]
     with np.errstate(invalid="ignore"):
         gains = np.nan_to_num(new_scores - old_scores, nan=0, posinf=_IMPOSSIBLE_COST, neginf=-_IMPOSSIBLE_COST)
     return {
         "rows": len(rows),
-        "likelihood": _mean(new_scores),
-        "published_likelihood": _mean(old_scores),
+        "likelihood": own[0],
+        "published_likelihood": own[1],
         "gain": _mean(gains),
         "standard_error": float(gains.std(ddof=1) / math.sqrt(len(gains))) if len(gains) > 1 else None,
         "left_out": left_out,
@@ -81,17 +91,48 @@ def _incomparable(new: Variable | None, old: Variable | None) -> str | None:
 
 
 def _point_masses(variable: Variable) -> list[float]:
-    return variable.grid.edges[:-1][variable.grid.is_point].tolist() if isinstance(variable, Gridded) else []
+    """Those large enough to have been made by a change in how the column is recorded."""
+    if not isinstance(variable, Gridded) or variable.kind != "continuous":
+        return []
+    grid = variable.grid
+    shares = variable.marginal(smooth=False)[grid.cell_of] * np.exp(grid.log_shares)
+    return list(grid.lows[grid.is_spike & (shares >= _LARGE_POINT_MASS)])
 
 
-def _paying_for_unseen(model: Predictor, batch: Batch) -> pd.Series:
-    """An unseen label scores as the rarest known one, which may be common, and a stale model would win by that gift.
+def _common_ranges(model: Predictor, rows: pd.DataFrame) -> dict[str, list[Any]]:
+    """Where to cut each number with many values into ranges of about equal rows: between two of their values."""
+    cuts = {}
+    for name in rows:
+        if isinstance(variable := model.variables[name], Gridded):
+            positions = variable.axis.positions(to_arrow(rows[[name]])[name].combine_chunks())
+            values, counts = np.unique(positions[np.isfinite(positions)], return_counts=True)
+            after = np.searchsorted(np.cumsum(counts), np.arange(1, _RANGES) * counts.sum() / _RANGES)
+            after = np.unique(after[after < len(values) - 1])
+            cuts[name] = python_values(variable.axis.statistics(values[after] / 2 + values[after + 1] / 2))
+    return cuts
 
-    Here it is worth only the pseudo-count of a label without rows.
+
+def _on_equal_terms(cuts: dict[str, list[Any]], model: Predictor, batch: Batch) -> pd.Series:
+    """Scores in which no model gains from how finely it measures a number, or from the labels that it lacks.
+
+    One model may give a value a mass and another a density, so a number counts for the mass of its range among the
+    `cuts`. An unseen label scores as the rarest known one, which may be common; here it is worth only half a row.
     """
     scores = row_answers.log_likelihood(model, batch)
     for index, found in batch.located.items():
-        scores -= found.unseen * math.log1p(model._schema[index].counts.min() / PSEUDO_COUNT)
+        variable = model._schema[index]
+        scores -= found.unseen * math.log1p(variable.counts.min() / _UNSEEN_ROWS)
+        if isinstance(variable, Gridded) and found.positions is not None:
+            own, seen = cuts[variable.name], np.flatnonzero(found.cells < variable.grid.size)
+            marginal = variable.marginal(smooth=True)
+            ranges = [between(low, high, "left") for low, high in pairwise([None, *own, None])]
+            masses = np.array([marginal @ event_of(variable, one).weights for one in ranges])
+            which = np.searchsorted([variable.axis.position(cut) for cut in own], found.positions[seen], "right")
+            alone = np.log(marginal[found.cells[seen]]) + variable.grid.log_density(
+                found.segments[seen], found.positions[seen]
+            )
+            with np.errstate(all="ignore"):
+                scores.iloc[seen] += np.nan_to_num(np.log(masses[which]) - alone, posinf=0, neginf=-_IMPOSSIBLE_COST)
     return scores
 
 

@@ -33,7 +33,7 @@ class BayesianNetworkClassifier(Classifier):
         smooth: bool = True,
         ensemble: int = 1,
         kinds: Mapping[str, Kind] | None = None,
-        missing_as_state: Iterable[str] | None = None,
+        missing_as_state: Iterable[str] | bool | None = None,
         random_state: Any = 0,
     ) -> None:
         self.k = k

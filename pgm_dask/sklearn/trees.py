@@ -25,7 +25,7 @@ class _Tree(Estimator):
         smooth: bool = True,
         ensemble: int = 1,
         kinds: Mapping[str, Kind] | None = None,
-        missing_as_state: Iterable[str] | None = None,
+        missing_as_state: Iterable[str] | bool | None = None,
         random_state: Any = 0,
     ) -> None:
         self.min_leaf = min_leaf

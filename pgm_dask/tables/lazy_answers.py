@@ -43,8 +43,16 @@ def with_objects(partition: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     return partition
 
 
-def map_rows(name: str, function: Callable[[pd.DataFrame], Any], rows: Any, meta: Any) -> Any:
-    return rows.map_partitions(_call, _shared(function), meta=meta, enforce_metadata=False, token=name)
+def map_rows(name: str, function: Callable[[pd.DataFrame, int], Any], rows: Any, meta: Any) -> Any:
+    """function(partition, its number) for each; the number is 0 where the index alone tells partitions apart."""
+    shared, numbered = _shared(function), not rows.known_divisions
+    return rows.map_partitions(_on_partition, shared, numbered, meta=meta, enforce_metadata=False, token=name)
+
+
+def _on_partition(
+    partition: pd.DataFrame, function: Callable[..., Any], numbered: bool, partition_info: Any = None
+) -> Any:
+    return function(partition, partition_info["number"] if numbered and partition_info else 0)
 
 
 def generate(function: Callable[[int], pd.DataFrame], parts: int, meta: pd.DataFrame) -> Any:

@@ -106,7 +106,7 @@ def test_times_are_answered_as_times(model, mixed):
     assert isinstance(when.mean(), pd.Timestamp) and isinstance(model.posterior("wait").quantile(0.5), pd.Timedelta)
     assert abs(when.mean() - mixed["when"].mean()) < pd.Timedelta("6h")
     assert abs(when.std() - mixed["when"].std()) < pd.Timedelta("12h")
-    assert when.cdf(when.quantile([0.2, 0.7])) == pytest.approx([0.2, 0.7])
+    assert when.cdf(when.quantile([0.2, 0.7])) == pytest.approx([0.2, 0.7], abs=1e-5)  # a second's mass
     assert day.quantile(0.5) == dt.date(2024, 1, 11)
     assert day.cdf(["2024-01-09", "2024-01-12"]) == pytest.approx([0, 1])
 

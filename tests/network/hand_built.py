@@ -22,7 +22,13 @@ def schema_of(counts):
     """Variables v000, v001... whose labels are 0, 1..."""
     common = {"kind": "categorical", "dtype": pa.int64(), "pandas_type": None, "null_is_state": False, "nulls": 0}
     variables = tuple(
-        Labelled(name=f"v{index:03}", counts=np.array(own), labels=pa.array(range(len(own))), **common)
+        Labelled(
+            name=f"v{index:03}",
+            counts=np.array(own),
+            smoothed=np.array(own) + 0.5,
+            labels=pa.array(range(len(own))),
+            **common,
+        )
         for index, own in enumerate(counts)
     )
     return Schema(variables, tuple(variable.name for variable in variables), int(sum(counts[0])), {})

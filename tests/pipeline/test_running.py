@@ -106,8 +106,8 @@ def test_a_model_that_knows_a_new_label_beats_one_that_does_not(published):
 
 
 def test_noise_does_not_decline_equally_good_models_of_a_small_table(project):
-    for seed in range(6):
-        project.put("monday", weather(400, seed))
+    for seed in range(8):
+        project.put("monday", weather(250, seed))
         project.run()
     assert min(record["comparison"]["gain"] for record in project.records[1:]) < -0.05
 

@@ -40,10 +40,10 @@ def _halve(positions: Floats, before: Ints, significant: float, min_rows: int, s
     return queued
 
 
-def averaged_histogram(counts: Floats, widths: Floats, cost: float, longest: int) -> Floats:
+def averaged_histogram(counts: Floats, widths: Floats, cost: float, longest: int, spare: float) -> Floats:
     """Expected counts, averaged over every way to merge neighbouring cells into bins of even density.
 
-    A way weighs in by its likelihood, less `cost` nats a bin. A bin has at most `longest` cells, and half a row more
+    A way weighs in by its likelihood, less `cost` nats a bin. A bin has at most `longest` cells, and `spare` rows more
     than it was seen to have. Summing forward and backward takes cells times `longest` steps.
     """
     if not len(counts):
@@ -54,7 +54,7 @@ def averaged_histogram(counts: Floats, widths: Floats, cost: float, longest: int
         return sliding_window_view(np.append(values, np.full(longest - 1, beyond)), longest)
 
     rows = np.cumsum(ahead(counts, 0), axis=1)
-    densities = (rows + 0.5) / np.cumsum(ahead(widths, 0), axis=1)
+    densities = (rows + spare) / np.cumsum(ahead(widths, 0), axis=1)
     fits = rows * np.log(densities) - cost
     before, after = np.zeros(len(counts) + 1), np.zeros(len(counts) + 1)
     _sum_ways(fits, before, after)

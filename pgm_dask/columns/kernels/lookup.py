@@ -24,15 +24,13 @@ def translate(keys: Ints, lookup: Ints, out: Ints) -> None:
 
 
 @kernel
-def find_cells(positions: Floats, edges: Floats, missing: int, out: Ints) -> None:
-    """The compiled twin of Grid.cells; a position that is not finite gets `missing`."""
+def find_segments(positions: Floats, borders: Floats, missing: int, out: Ints) -> None:
+    """The compiled twin of Grid.segments; a position that is not finite gets `missing`."""
     for row in range(len(positions)):
         position = positions[row]
-        cell, span = 0, len(edges) - 1
-        while span > 1:  # no branch on the data, which the processor could not predict
-            half = span >> 1
-            cell += half * (edges[np.uint32(cell + half)] <= position)
-            span -= half
-        if cell > 0 and edges[cell - 1] == position:
-            cell -= 1
-        out[row] = cell if abs(position) < np.inf else missing
+        segment, left = 0, len(borders) - 1
+        while left > 1:  # no branch on the data, which the processor could not predict
+            half = left >> 1
+            segment += half * (borders[np.uint32(segment + half)] <= position)
+            left -= half
+        out[row] = segment if abs(position) < np.inf else missing

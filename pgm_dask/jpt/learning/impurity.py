@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from pgm_dask.columns.binning import Binning, is_ordered
-from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised
 from pgm_dask.jpt.kernels.splitter import MOST_SCORED_ROWS, Impurity, Nodes, best_splits
 from pgm_dask.jpt.learning.growth import Plan
@@ -111,11 +111,6 @@ def _bin_values(variable: Variable, binning: Binning) -> Floats:
 
 
 def _cell_centres(variable: Variable) -> Floats:
-    if isinstance(variable, Gridded):
-        edges = np.clip(variable.grid.edges, variable.grid.edges[1], variable.grid.edges[-2])
-        centres = edges[:-1] / 2 + edges[1:] / 2
-    else:
-        assert isinstance(variable, Labelled)
-        centres = np.array(variable.labels.to_pylist(), float)
-    scaled = (centres - centres[0]) / (centres[-1] - centres[0] or 1.0)
+    halves = variable.centres() / 2
+    scaled = (halves - halves[0]) / (halves[-1] - halves[0] or 1.0)
     return np.append(scaled, [2.0] * variable.null_is_state)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.columns.binning import Binning
-from pgm_dask.columns.marginals import smooth_marginal
+from pgm_dask.columns.far_values import damping
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
@@ -78,11 +78,10 @@ def walk_of(partition: Partition, leaf_ranges: Ints) -> Walk:
 def cells_of(index: int, variable: Variable, binning: Binning, counts: Counts, smooth: bool) -> Cells:
     totals = np.bincount(counts.cells, counts.counts, variable.size).astype(float)
     joined = np.full(variable.size, variable.kind != "categorical")
-    if isinstance(variable, Gridded):
-        joined[: variable.grid.size] = ~variable.grid.is_point
-        joined[[0, variable.grid.size - 1]] = False
+    joined &= ~variable.is_spike
+    joined[list(variable.far)] = False
     joined[-1] &= not variable.null_is_state
-    base = smooth_marginal(variable, totals) if smooth else normalised(totals)
+    base = variable.marginal(smooth) if smooth else normalised(totals)
     return Cells(index, binning.of_cell.astype(np.int64), base, joined)
 
 
@@ -97,6 +96,10 @@ def fit_leaves(
     step = max(_CELLS_AT_ONCE // variable.size, 1)
     for batch, masses in enumerate(Smoother(walk, layout, counts).leaves(smoothing or _UNSMOOTHED, step)):
         leaves = slice(batch * step, (batch + 1) * step)
+        if smoothing and variable.kind != "categorical":
+            own = _dense(counts, leaf_ranges[leaves], variable.size)[:, : len(variable.means)]
+            masses[:, : own.shape[1]] *= damping(variable.centres(variable.outliers), own, smoothing.strength)
+            masses = normalised(masses)
         if not smoothing:
             masses = np.where(
                 rows[leaves, None] > 0, normalised(_dense(counts, leaf_ranges[leaves], variable.size)), masses

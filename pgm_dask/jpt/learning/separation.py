@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.jpt.learning.growth import Plan
 from pgm_dask.jpt.learning.impurity import MOST_IMPURITY_VARIABLES, Criterion, ImpuritySearch, impurity_search
@@ -20,13 +20,13 @@ class SeparationSearch:
     candidates: Ints
     surrogate_candidates: Ints
     by_labels: ImpuritySearch
-    edges: dict[int, Floats]  # of each number's cells
-    bins: dict[int, Ints]  # and of those cells
+    numbers: dict[int, Variable]  # those that have a shape
+    bins: dict[int, Ints]  # of their cells
 
     def best(
         self, block: Block, order: Ints, bounds: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
     ) -> tuple[Floats, Ints, Bools]:
-        labels = candidates[~np.isin(candidates, list(self.edges))]
+        labels = candidates[~np.isin(candidates, list(self.numbers))]
         falls, variables, sides = self.by_labels.best(block, order, bounds, labels, min_leaf, plan, depth)
         counted = min(len(self.candidates), MOST_IMPURITY_VARIABLES)
         explained = counted * (
@@ -41,11 +41,12 @@ class SeparationSearch:
         return gains, variables, sides
 
     def _cut(self, variable: int, cells: Ints, min_leaf: int) -> tuple[float, Bools]:
-        edges, bins = self.edges[variable], self.bins[variable]
+        bins = self.bins[variable]
         counts = np.bincount(cells, minlength=len(bins))[: len(bins)].astype(float)
         if counts.sum() < 2 * min_leaf or np.count_nonzero(counts) < 2:
             return 0.0, np.zeros(256, bool)
-        tests = deepest_valley(edges, counts, min_leaf), two_modes(edges, counts, min_leaf, len(self.edges))
+        histogram = self.numbers[variable].histogram(counts)
+        tests = deepest_valley(*histogram, min_leaf), two_modes(*histogram, min_leaf, len(self.numbers))
         clearness, rows = max(tests)
         below = np.cumsum(np.bincount(bins, counts))
         nearest = np.flatnonzero(below == below[np.abs(below - rows).argmin()])  # several, across a gap
@@ -56,21 +57,12 @@ class SeparationSearch:
 
 def separation_search(table: CodedTable) -> SeparationSearch:
     by_labels = impurity_search(table, [], {}, Criterion(own_weight=0.0, power=0.0))
-    edges = {v: _edges(variable) for v, variable in enumerate(table.schema) if _has_shape(variable)}
-    bins = {v: table.binnings[v].of_cell[: len(edges[v]) - 1] for v in edges}
-    return SeparationSearch(by_labels.candidates, by_labels.surrogate_candidates, by_labels, edges, bins)
+    numbers = {v: variable for v, variable in enumerate(table.schema) if _has_shape(variable)}
+    bins = {v: table.binnings[v].of_cell[: len(variable.means)] for v, variable in numbers.items()}
+    return SeparationSearch(by_labels.candidates, by_labels.surrogate_candidates, by_labels, numbers, bins)
 
 
 def _has_shape(variable: Variable) -> bool:
     """A number with two values has no valley between them, so it is treated as labels are."""
     values = int(np.count_nonzero(variable.counts[: variable.size - variable.null_is_state]))
     return variable.kind != "categorical" and values > 2
-
-
-def _edges(variable: Variable) -> Floats:
-    """Each of a few integers reaches halfway to its neighbours. The tails hold no training row, and get no width."""
-    if isinstance(variable, Gridded):
-        return np.clip(variable.grid.edges, variable.grid.edges[1], variable.grid.edges[-2])
-    assert isinstance(variable, Labelled)
-    values = np.pad(np.array(variable.labels.to_pylist(), float), 1, "reflect", reflect_type="odd")
-    return np.asarray((values[:-1] + values[1:]) / 2)

@@ -64,9 +64,9 @@ def _recoded(block: Block, binnings: dict[int, Binning]) -> Block:
 _SAMPLED_VALUES, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 2**25, 2**14, 2**20
 
 
-def coded(dataset: Dataset) -> CodedTable:
+def coded(dataset: Dataset, smooth: bool = True) -> CodedTable:
     """Splits read a variable's levels, a byte each; leaves count its cells, which may be more."""
-    return dataset.code([_levels(variable) for variable in dataset.schema], keep_cells=True)
+    return dataset.code([_levels(variable) for variable in dataset.schema], keep_cells=True, smooth=smooth)
 
 
 def _levels(variable: Variable) -> Binning:

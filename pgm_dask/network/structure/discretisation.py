@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.columns.axis import Axis
-from pgm_dask.columns.binning import MAX_LEVELS, Binning, cut_at, is_ordered, levels, with_none
+from pgm_dask.columns.binning import MAX_LEVELS, Binning, cut_at, is_ordered, levels, stands_alone, with_none
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core import settings
@@ -80,7 +80,7 @@ def default_bins(rows: int) -> int:
     return min(max(round(1.1 * rows**0.2), 3), 16)
 
 
-def code_states(dataset: Dataset, choice: BinChoice) -> CodedTable:
+def code_states(dataset: Dataset, choice: BinChoice, smooth: bool = True) -> CodedTable:
     """The table coded by the network's states."""
     schema = dataset.schema
     wanted = [choice.wanted(variable, schema.rows) for variable in schema]
@@ -91,7 +91,7 @@ def code_states(dataset: Dataset, choice: BinChoice) -> CodedTable:
         and variable.size > (wanted[index] + variable.null_is_state if is_ordered(variable) else MAX_LEVELS)
     ]
     binnings = [choice.even(v, _COARSE_LEVELS if i in open_ones else wanted[i]) for i, v in enumerate(schema)]
-    table = dataset.code(binnings, keep_cells=bool(open_ones))
+    table = dataset.code(binnings, keep_cells=bool(open_ones), smooth=smooth)
     if not open_ones:
         return table
     block, shared = (
@@ -150,9 +150,8 @@ def _bin_numbers(variable: Variable, cells: Ints, partners: list[tuple[Ints, int
     if not profiles:
         return levels(variable, bins + variable.null_is_state)
     alone = np.zeros(size, bool)  # a point mass that is common enough to fill a bin
-    if isinstance(variable, Gridded):
-        alone[of_cell[variable.grid.is_point]] = True
-        alone &= weights * bins >= weights.sum() / 2
+    alone[of_cell[stands_alone(variable)[: len(of_cell)]]] = True
+    alone &= weights * bins >= weights.sum() / 2
     sampled = np.ceil(weights * len(cells) / (variable.counts.sum() + variable.nulls)).astype(int)
     return with_none(variable, merge_neighbours(sampled, profiles, alone, bins)[of_cell])
 

@@ -53,7 +53,7 @@ def count_cases(table: CodedTable, cpds: Sequence[CPD]) -> CaseCounts:
     (rows,) = table.runner.compute(
         [table.sum("counts", _cases, table.runner.share(cpds), table.sizes)], "Counting cases"
     )
-    return CaseCounts(tuple(rows))
+    return CaseCounts(tuple(map(np.asarray, rows)))
 
 
 def _cases(block: Block, cpds: Sequence[CPD], sizes: Ints) -> list[Ints]:

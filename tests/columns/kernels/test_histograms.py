@@ -17,7 +17,7 @@ def test_the_average_is_over_every_binning(longest):
             density = np.concatenate([[(counts[b].sum() + 0.5) / widths[b].sum()] * len(counts[b]) for b in bins])
             weight = np.exp(counts @ np.log(density) - 2.0 * len(bins))
             total, expected = total + weight, expected + weight * density * widths
-    assert averaged_histogram(counts, widths, 2.0, longest) == pytest.approx(expected / total)
+    assert averaged_histogram(counts, widths, 2.0, longest, 0.5) == pytest.approx(expected / total)
 
 
 def naive_changes(positions, before, first, last):

@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgm_dask.columns.kernels.lookup import find_cells, tally, translate
+from pgm_dask.columns.kernels.lookup import find_segments, tally, translate
+from tests.columns.test_grid import grid_of
 
 
 @given(st.lists(st.integers(0, 6)))
@@ -24,5 +25,5 @@ def test_a_position_lands_on_its_point_mass_or_else_in_its_stretch(cuts, points)
     positions = np.arange(-5, 5.5, 0.5)
     naive = [cells.index((x, x)) if (x, x) in cells else [a <= x < b for a, b in cells].index(True) for x in positions]
     found = np.empty(len(positions) + 3, np.int32)
-    find_cells(np.append(positions, [np.nan, np.inf, -np.inf]), edges, 99, found)
+    find_segments(np.append(positions, [np.nan, np.inf, -np.inf]), grid_of(edges).borders, 99, found)
     assert found.tolist() == [*naive, 99, 99, 99]

@@ -1,0 +1,42 @@
+"""Puts the values that `imputation` chose into a pandas column, in the type that the column has."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pgm_dask.columns.axis import family
+from pgm_dask.columns.variables import Variable
+from pgm_dask.core.arrays import Bools
+from pgm_dask.tables.frames import to_arrow
+
+
+def with_values(column: pd.Series, hidden: Bools, values: pa.Array, variable: Variable) -> pd.Series:
+    """`values` are for the hidden rows. Of those, unseen labels and infinities stay as they are."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return with_values(column.sparse.to_dense(), hidden, values, variable).astype(column.dtype)
+    stored = to_arrow(column.reset_index(drop=True).to_frame("values"))["values"].combine_chunks()
+    if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_dictionary(stored.type):  # a cast would reorder labels
+        labels = pa.array(with_values(stored.to_pandas(), hidden, values, variable))
+        labels = labels.cast(stored.type) if pa.types.is_dictionary(labels.type) else labels
+        return pd.Series(pd.arrays.ArrowExtensionArray(labels), column.index)
+    null = stored.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    values = values.filter(null[hidden])
+    if column.dtype != object and family(stored.type) != family(values.type):  # all null, in a type that fits no value
+        return variable.to_pandas(values.cast(variable.dtype)).set_axis(column.index)
+    if not len(values):
+        return column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        fills = pd.Index(values.to_pandas())
+        if isinstance(known := column.cat.categories, pd.IntervalIndex | pd.PeriodIndex):  # modelled as their text
+            fills = fills.map({text: text for text in fills.unique()} | dict(zip(map(str, known), known, strict=True)))
+        column = column.cat.add_categories(fills.unique().difference(column.cat.categories))
+    elif column.dtype == object:
+        fills = np.array(values.to_pylist(), object)
+    else:
+        if pa.types.is_integer(stored.type) and pa.types.is_floating(values.type):
+            values = pa.array(np.rint(values.to_numpy()))
+        fills = pd.arrays.ArrowExtensionArray(values.cast(stored.type, safe=False))
+        fills = pd.Series(fills).astype(column.dtype).array
+    filled = column.array.copy()
+    filled[null] = fills
+    return pd.Series(filled, column.index, column.dtype)

@@ -1,0 +1,53 @@
+"""Keeps values that lie far out from spoiling the rest of their column, whether sentinels or another group's tail."""
+
+import re
+
+import numpy as np
+
+from pgm_dask.core.arrays import Floats, Ints
+
+_SUSPECTS = 8  # distinct values at each end; more than a few are a group of rows, not sentinels
+# A gap of this many times the range of the other values. Even a Pareto tail of power 1 leaves one, once widened by
+# the heaviness of that tail, in under 1% of samples.
+_FAR_GAP = 25
+_NINES_GAP = 4  # enough for 999 among ages: such values are the custom for "unknown"
+_FEWEST_DAMPED = 10  # rows; fewer say little about their group's spread
+
+
+def bulk(values: Floats) -> slice:
+    """Which of some distinct, sorted values are not absurdly far from the others."""
+    middle, halves = len(values) // 2, values / 2  # whose differences cannot overflow
+    low, high = min(_SUSPECTS, middle), max(len(values) - 1 - _SUSPECTS, middle)
+    central = halves[high - (high - low) // 20] - halves[low + (high - low) // 20]
+    while outward := [
+        (halves[i + 1] - halves[i], i + (i == high)) for i in (low - 1, high) if 0 <= i < len(values) - 1
+    ]:
+        extent = float(halves[high] - halves[low])
+        heaviness = (extent / central) ** 0.5 if high - low > 2 * _SUSPECTS else 1.0
+        limits = {i: _NINES_GAP if _is_nines(values[i]) else _FAR_GAP * heaviness for _, i in outward}
+        if not (near := [(gap, i) for gap, i in outward if not extent or gap / limits[i] <= extent]):
+            break
+        low, high = min(low, min(near)[1]), max(high, min(near)[1])
+    return slice(low, high + 1) if 3 * (high + 1 - low) >= 2 * len(values) else slice(0, len(values))
+
+
+def _is_nines(value: float) -> bool:
+    return re.fullmatch(r"9{3,}(\.9+)?", f"{abs(value):.15g}") is not None
+
+
+def damping(positions: Floats, counts: Floats | Ints, lent: float = 1.0) -> Floats:
+    """(groups, cells) factors, at most 1, on what smoothing lends each group in the cells where it has no rows.
+
+    `positions` are the cells' means, `counts` each group's rows in them, and `lent` how many rows smoothing adds to
+    a group. Damped so, those rows move the group's mean by less than a quarter of its standard error, however far
+    out other groups' values lie.
+    """
+    rows = counts.sum(axis=1, keepdims=True)
+    weights = counts / np.maximum(rows, 1)
+    with np.errstate(all="ignore"):
+        distances = np.abs(positions / 2 - weights @ (positions[:, None] / 2))
+        deviations = np.sqrt(np.where(counts > 0, weights * distances**2, 0).sum(axis=1, keepdims=True))
+        nearest = np.where(counts > 0, np.inf, distances).min(axis=1, keepdims=True)  # for a group in a single cell
+        reach = np.fmax(np.fmax(np.sqrt(rows) / (2 * lent), 4) * deviations, np.where(deviations > 0, 0, nearest))
+        factors = np.fmax(1 / (1 + (distances / reach) ** 2), np.finfo(float).tiny)
+    return np.where((counts > 0) | (rows < _FEWEST_DAMPED) | (distances == 0), 1.0, factors)
