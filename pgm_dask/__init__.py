@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from pgm_dask.network.learn_dn import learn_dn
     from pgm_dask.network.mutual_information import mutual_information
     from pgm_dask.report import write_report
+    from pgm_dask.tables.opening import read
 
 __version__ = "0.1.0"
 
@@ -62,6 +63,7 @@ __all__ = [
     "learn_jpt",
     "load",
     "mutual_information",
+    "read",
     "write_report",
 ]
 
@@ -81,6 +83,7 @@ _HOMES = {
     "learn_jpt": "jpt.learn_jpt",
     "load": "loading",
     "mutual_information": "network.mutual_information",
+    "read": "tables.opening",
     "write_report": "report",
 }
 

@@ -1,7 +1,7 @@
 """A copy of a dataset with a model's answers added, as the command line and pipelines write it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,8 +18,10 @@ from pgm_dask.asking.row_jobs import RowJob
 from pgm_dask.columns.variables import Labelled
 from pgm_dask.core.errors import DataError
 from pgm_dask.core.words import words_for
+from pgm_dask.tables.filters import Filter
+from pgm_dask.tables.opening import open_source
 from pgm_dask.tables.source import Source
-from pgm_dask.tables.writing import write_converted
+from pgm_dask.tables.writing import Written, write_parquet
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Answers:
-    """Called with a partition, it gives the rows with each step's columns added, and what there is to warn about."""
+    """Called with a partition and its number, it gives the rows with each step's columns added, and the remarks."""
 
     steps: list[Step]
 
-    def __call__(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Remarks]:
+    def __call__(self, rows: pd.DataFrame, part: int) -> tuple[pd.DataFrame, Remarks]:
         frames, remarks = [rows], Remarks()
         for step in self.steps:
-            result, own = step.job.run(rows)
+            result, own = step.job.run(rows, part=part)
             remarks = _either(remarks, own)
             if step.name is None:
                 frames[0] = result
@@ -50,21 +52,19 @@ class Answers:
             raise DataError(f"The data already has a column {name!r}. Give the new columns a prefix, as --prefix new_.")
         return joined, remarks
 
-    def write(
-        self, source: Source, output: str, client: Any, storage_options: dict[str, Any] | None, progress: bool | None
-    ) -> int:
-        """Returns the number of rows, and warns once for all of them."""
-        rows, remarks = write_converted(
-            source.frame(),
-            self,
-            output,
-            client=client,
-            storage_options=storage_options,
-            source=source,
-            progress=progress,
-        )
-        sum(remarks, Remarks()).warn()
-        return rows
+    def write(self, source: Source, output: str, provenance: dict[str, str], **options: Any) -> Written:
+        """Warns once for all rows. The options are those of `write_parquet`."""
+        written = write_parquet(source.frame(), output, self, source=source, provenance=provenance, **options)
+        sum(written.notes, Remarks()).warn()
+        return written
+
+
+def rows_for(
+    model: Predictor, data: Any, storage_options: dict[str, Any] | None, filters: Sequence[Filter] = ()
+) -> Source:
+    """The rows that a model is to answer, with its variables in its own types."""
+    types = {name: variable.dtype for name, variable in model.variables.items()}
+    return open_source(data, storage_options=storage_options, filters=filters, types=types)
 
 
 def _either(first: Remarks, second: Remarks) -> Remarks:

@@ -20,7 +20,8 @@ from pgm_dask.asking.remarks import Remarks
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import DataError
-from pgm_dask.tables.frames import columns_of, to_arrow
+from pgm_dask.tables.frames import columns_of, is_stream, to_arrow
+from pgm_dask.tables.schemas import stream_as_frame
 
 if TYPE_CHECKING:
     from pgm_dask.columns.locating import Located
@@ -65,6 +66,8 @@ class RowJob:
 
     def over(self, rows: Any) -> Any:
         """The answers, with the index of `rows`; warns of anything remarkable."""
+        if not isinstance(rows, pd.DataFrame) and is_stream(rows):
+            rows = stream_as_frame(rows)
         if isinstance(rows, pd.DataFrame):
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 result, remarks = self.run(rows, pool.map)
@@ -73,7 +76,7 @@ class RowJob:
         from pgm_dask.tables import lazy_answers
 
         if (empty := lazy_answers.empty_like(rows)) is None:
-            raise DataError(f"rows must be a pandas or Dask dataframe, not {type(rows).__name__}. Convert it to one.")
+            raise DataError(f"rows must be a pandas or Dask dataframe or an Arrow stream, not {type(rows).__name__}.")
         meta, remarks = self.run(lazy_answers.with_objects(empty, self.model._schema))
         Remarks(remarks.absent).warn()
         name = getattr(self.work, "func", self.work).__name__.strip("_")

@@ -1,5 +1,8 @@
 """The commands that write a folder of Parquet files: score, predict, impute, assign and sample."""
 
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
@@ -7,10 +10,11 @@ from typer import Option
 from pgm_dask.cli import arguments
 from pgm_dask.cli.paths import load_for
 from pgm_dask.cli.terminal import say
-from pgm_dask.core.storage import without_credentials
+from pgm_dask.core.storage import read_bytes
 
 if TYPE_CHECKING:
-    from pgm_dask.asking.answered_tables import Answers
+    from pgm_dask.tables.source import Source
+    from pgm_dask.tables.writing import Written
 
 Out = Annotated[str, Option("--output", "-o", metavar="OUT", help="A folder of Parquet files, replaced when whole.")]
 Prefix = Annotated[str, Option(metavar="TEXT", help="Put before the new columns' names, if the input has them.")]
@@ -36,7 +40,8 @@ def score(
     from pgm_dask.asking.answered_tables import scores
 
     loaded = load_for("--surprise", "surprise" if surprise else "predict", model, storage)
-    _write(scores(loaded, surprise, prefix, method, seed), data, output, workers, scheduler, storage, progress)
+    job = _Job(model, output, workers, scheduler, storage, progress)
+    job.run(scores(loaded, surprise, prefix, method, seed).write, job.rows(loaded, data))
 
 
 def predict(
@@ -65,14 +70,14 @@ def predict(
       pgm-dask predict people.pgm patients.parquet -o predicted --target diabetes --probabilities
     """
     from pgm_dask.asking.answered_tables import predictions
-    from pgm_dask.tables.opening import open_source
 
     loaded = load_for("predict", "predict", model, storage)
-    source = open_source(data, storage_options=arguments.storage(storage))
+    job = _Job(model, output, workers, scheduler, storage, progress)
+    source = job.rows(loaded, data)
     lacking = [name for name in loaded.variables if name not in source.schema.names]
     targets = target or loaded.settings.get("targets") or lacking or loaded.variables
     answers = predictions(loaded, targets, statistic, probabilities, prefix, method, seed)
-    _write(answers, source, output, workers, scheduler, storage, progress)
+    job.run(answers.write, source)
 
 
 def impute(
@@ -93,8 +98,9 @@ def impute(
     """
     from pgm_dask.asking.answered_tables import imputations
 
-    answers = imputations(load_for("impute", "impute", model, storage), draw, method, seed)
-    _write(answers, data, output, workers, scheduler, storage, progress)
+    loaded = load_for("impute", "impute", model, storage)
+    job = _Job(model, output, workers, scheduler, storage, progress)
+    job.run(imputations(loaded, draw, method, seed).write, job.rows(loaded, data))
 
 
 def assign(
@@ -113,8 +119,9 @@ def assign(
     """
     from pgm_dask.asking.answered_tables import Answers, Step
 
-    answers = Answers([Step(load_for("assign", "assign", model, storage)._leaf_job, f"{prefix}leaf")])
-    _write(answers, data, output, workers, scheduler, storage, progress)
+    loaded = load_for("assign", "assign", model, storage)
+    job = _Job(model, output, workers, scheduler, storage, progress)
+    job.run(Answers([Step(loaded._leaf_job, f"{prefix}leaf")]).write, job.rows(loaded, data))
 
 
 def sample(
@@ -135,35 +142,36 @@ def sample(
       pgm-dask sample people.pgm -n 1000000 -o synthetic --given 'age>=40'
     """
     from pgm_dask.cli.given import evidence
-    from pgm_dask.engine.connecting import connected
     from pgm_dask.tables.writing import write_parquet
 
     loaded = load_for("sample", "sample", model, storage)
     frame = loaded._sample_lazily(n, evidence(loaded._schema, given or []), method=method, seed=seed)
-    with connected(workers, scheduler) as client:
-        rows = write_parquet(
-            frame, output, client=client, storage_options=arguments.storage(storage), progress=progress
-        )
-    _done(rows, output)
+    _Job(model, output, workers, scheduler, storage, progress).run(write_parquet, frame)
 
 
-def _write(
-    answers: "Answers",
-    data: Any,
-    output: str,
-    workers: int | None,
-    scheduler: str | None,
-    storage: str | None,
-    progress: bool | None,
-) -> None:
-    from pgm_dask.engine.connecting import connected
-    from pgm_dask.tables.opening import open_source
+@dataclass(frozen=True)
+class _Job:
+    """The flags that all these commands share."""
 
-    storage_options = arguments.storage(storage)
-    source = open_source(data, storage_options=storage_options)
-    with connected(workers, scheduler) as client:
-        _done(answers.write(source, output, client, storage_options, progress), output)
+    model: str
+    output: str
+    workers: int | None
+    scheduler: str | None
+    storage: str | None
+    progress: bool | None
 
+    def rows(self, loaded: Any, data: list[str]) -> "Source":
+        from pgm_dask.asking.answered_tables import rows_for
 
-def _done(rows: int, output: str) -> None:
-    say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {without_credentials(output)}")
+        return rows_for(loaded, data, arguments.storage(self.storage))
+
+    def run(self, write: Callable[..., "Written"], rows: Any) -> None:
+        from pgm_dask.engine.connecting import connected
+
+        options = arguments.storage(self.storage)
+        provenance = {"model_sha256": hashlib.sha256(read_bytes(self.model, options)).hexdigest()}
+        with connected(self.workers, self.scheduler) as client:
+            written = write(
+                rows, self.output, provenance=provenance, client=client, storage_options=options, progress=self.progress
+            )
+        say(written.sentence("Wrote", self.output))

@@ -3,11 +3,12 @@
 import asyncio
 import weakref
 from collections.abc import Coroutine, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
 from dask.delayed import Delayed
-from distributed import Client, Future
+from distributed import Client, Future, get_worker, worker_client
 
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.engine.health import LOST, Health, explained
@@ -96,6 +97,15 @@ class ClusterRunner(Runner):
         if not isinstance(outcome.exception(), LOST):
             await health.check()  # a worker that joined meanwhile may have spoilt the round
         return outcome.result()
+
+
+def outside_a_task_slot() -> AbstractContextManager[Any]:
+    """A job inside a Dask task gives up its worker's thread, or the tasks that it waits for might never get one."""
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
 
 
 def runner_on(client: Client | None, progress: bool | None) -> Runner:

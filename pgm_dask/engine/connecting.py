@@ -7,7 +7,7 @@ import logging
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from pgm_dask.core import settings
@@ -23,15 +23,12 @@ if TYPE_CHECKING:
 def open_runner(client: "Client | None", progress: bool | None) -> Iterator[Runner]:
     """On the given client; else on the current one; else on threads."""
     if client is None and "distributed" not in sys.modules:  # then there is no current one, and no need for the import
-        runner = Runner(progress)
-    else:
-        from pgm_dask.engine.cluster import runner_on
+        yield Runner(progress)
+        return
+    from pgm_dask.engine.cluster import outside_a_task_slot, runner_on
 
-        runner = runner_on(client, progress)
-    try:
+    with outside_a_task_slot(), closing(runner_on(client, progress)) as runner:
         yield runner
-    finally:
-        runner.close()
 
 
 @contextmanager

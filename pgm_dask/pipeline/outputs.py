@@ -6,25 +6,25 @@ from typing import Any
 import fsspec
 
 import pgm_dask
-from pgm_dask.asking.answered_tables import scores
+from pgm_dask.asking.answered_tables import rows_for, scores
 from pgm_dask.core.storage import without_credentials
 from pgm_dask.pipeline.pipeline_file import Pipeline, Table
 from pgm_dask.pipeline.store import Run, Store, fingerprint
-from pgm_dask.tables.listing import explained
-from pgm_dask.tables.opening import open_source
+from pgm_dask.tables.files import explained
 
 
 def write_scores(pipeline: Pipeline, store: Store, run: Run, client: Callable[[], Any]) -> str | None:
     """Returns what was done, if anything."""
     if (table := pipeline.score) is None:
         return None
-    source = open_source(table["path"], storage_options=pipeline.storage_options, filters=table["filters"])
+    model = pgm_dask.load(store.model)
+    source = rows_for(model, table["path"], pipeline.storage_options, table["filters"])
     stamp = fingerprint(run.record["model_sha256"], table, [vars(file) for file in source.files()])
     if store.recall("scores") == stamp and _exists(table, pipeline):
         return None
-    answers = scores(pgm_dask.load(store.model), table["surprise"], table["prefix"])
+    answers = scores(model, table["surprise"], table["prefix"])
     store.remember("scores", "")  # a kill may leave either the old output or the new
-    rows = answers.write(source, table["output"], client(), pipeline.storage_options, None)
+    rows = answers.write(source, table["output"], {}, client=client(), storage_options=pipeline.storage_options).rows
     store.remember("scores", stamp)
     return f"Scored {rows:,} rows into {without_credentials(table['output'])}"
 

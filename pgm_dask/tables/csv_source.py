@@ -7,19 +7,20 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgm_dask.core.errors import DataError, DataWarning
-from pgm_dask.tables import hive
-from pgm_dask.tables.filters import Filter
-from pgm_dask.tables.frames import require_unique
-from pgm_dask.tables.listing import File, FileRecord, Listing, require_same
+from pgm_dask.tables import hive, spelling
+from pgm_dask.tables.files import File, FileRecord
+from pgm_dask.tables.filters import Filter, RowFilter
+from pgm_dask.tables.frames import repeated_name, unreadable
+from pgm_dask.tables.listing import Listing, require_same
 from pgm_dask.tables.memory_source import TableSource
-from pgm_dask.tables.spelling import is_number, may_group_thousands, spelled_values
+from pgm_dask.tables.source import ModelTypes
 
 _DELIMITERS = "\t;|,"  # the comma last: it also occurs in numbers
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
@@ -28,21 +29,24 @@ _BATCH_FIELDS = 50_000  # that are Python strings at a time
 
 
 class CsvSource(TableSource):
-    _label = "read-csv"
-
-    def __init__(self, listing: Listing, filters: Sequence[Filter]) -> None:
-        self._listing = listing
-        remarks: list[str] = []
-        tables = [_read(file, remarks) for file in listing.files]
+    def __init__(self, listing: Listing, filters: Sequence[Filter], types: ModelTypes | None) -> None:
+        self._listing, self._types = listing, types
+        self._remarks: list[str] = []
+        self._unreadable: dict[str, pa.Field] = {}
+        tables = [self._with_unique_names(_read(file, self._remarks), file.record.path) for file in listing.files]
         text = pa.concat_tables(tables, promote_options="default")  # one type for a column of all files
-        columns = {name: _typed(name, text[name], remarks) for name in text.column_names}
-        keys = hive.typed(hive.keys_of(listing.files), text=())
-        for name in keys.column_names:
-            values = [pa.repeat(key, table.num_rows) for key, table in zip(keys[name], tables, strict=True)]
-            columns.setdefault(name, pa.chunked_array(values))
-        if remarks:
-            warnings.warn(f"In {listing.name}: {'. '.join(dict.fromkeys(remarks))}.", DataWarning, stacklevel=2)
-        super().__init__(listing.name, pa.table(columns), {}, filters)
+        columns = {name: self._typed(name, text[name]) for name in text.column_names}
+        keys = hive.typed(hive.keys_of(listing.files), (), types)
+        file_of_row = np.repeat(np.arange(len(tables)), [table.num_rows for table in tables])
+        columns |= {name: keys[name].take(file_of_row) for name in keys.column_names if name not in columns}
+        fields = [self._unreadable.get(name, pa.field(name, values.type)) for name, values in columns.items()]
+        table = pa.table(columns, pa.schema(fields))
+        if filters:
+            meant = self._as_meant(table, {name for name, _, _ in filters})
+            table = table.filter(RowFilter(filters, meant.schema).mask(meant))
+        if self._remarks:
+            warnings.warn(f"In {listing.name}: {'. '.join(dict.fromkeys(self._remarks))}.", DataWarning, stacklevel=2)
+        super().__init__(listing.name, table, {}, ())
 
     def files(self) -> list[FileRecord]:
         return [file.record for file in self._listing.files]
@@ -50,9 +54,38 @@ class CsvSource(TableSource):
     def check_unchanged(self) -> None:
         require_same(self._listing.files, self._listing.list_again())
 
+    def _with_unique_names(self, table: pa.Table, path: str) -> pa.Table:
+        """Columns under one heading are unreadable. Those that are only copied are numbered instead, as pandas does."""
+        names: list[str] = []
+        for heading in table.column_names:
+            taken = {*names, *table.column_names} if heading in names else ()
+            names.append(next(name for n in count() if (name := f"{heading}.{n}" if n else heading) not in taken))
+            if taken and self._types is not None and heading not in self._types:
+                self._remarks.append(f"A further column under the heading {heading!r} is named {names[-1]!r}")
+            elif taken:
+                reason = repeated_name(heading, f"{path} (whose first row must be a header)")
+                self._unreadable[heading], names[-1] = unreadable(heading, reason), ""
+        return table.rename_columns(names).select([index for index, name in enumerate(names) if name])
 
-def _typed(name: str, text: pa.ChunkedArray, remarks: list[str]) -> pa.ChunkedArray:
-    return spelled_values(text, lambda remark: remarks.append(f"Column {name!r} {remark}"))
+    def _typed(self, name: str, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        def remark(words: str) -> None:
+            self._remarks.append(f"Column {name!r} {words}")
+
+        if name in self._unreadable:
+            return text
+        if self._types is None:
+            return spelling.spelled_values(text, remark)
+        return spelling.in_type(text, self._types[name], remark) if name in self._types else spelling.as_written(text)
+
+    def _as_meant(self, table: pa.Table, names: set[str]) -> pa.Table:
+        """With these columns as a filter means them, also where they are kept as written."""
+        for index, field in enumerate(table.schema):
+            if field.name in names and field.name not in self._unreadable and field.type == pa.string():
+                values = table[index]
+                if self._types is not None and field.name not in self._types:
+                    values = spelling.spelled_values(values, lambda remark: None)
+                table = table.set_column(index, field.name, spelling.unpadded(values))
+        return table
 
 
 def _read(file: File, remarks: list[str]) -> pa.Table:
@@ -70,14 +103,13 @@ def _read(file: File, remarks: list[str]) -> pa.Table:
     except (csv.Error, UnicodeError) as error:
         raise DataError(f"Cannot read {path} as CSV ({error}). Save it as UTF-8 text with balanced quotes.") from None
     names = [heading.strip() for heading in headings.to_pylist()]
-    require_unique(filter(None, names), f"{path} (whose first row must be a header)")
     if unnamed := sum(not name and text.null_count < len(text) for name, text in zip(names, columns, strict=True)):
         remarks.append(f"{unnamed} column(s) without a heading were left out")
-    if numbers := list(filter(is_number, names)):
+    if numbers := list(filter(spelling.is_number, names)):
         remarks.append(f"The first row was taken as the header, though it holds {numbers[0]!r}; add one if it is data")
-    table = pa.table({name: text for name, text in zip(names, columns, strict=True) if name})
-    for name in table.column_names if delimiter == ";" else ():  # the mark of countries with a decimal comma
-        if may_group_thousands(table[name]):
+    table = pa.table(columns, names).select([index for index, name in enumerate(names) if name])
+    for name, text in zip(names, columns, strict=True):
+        if delimiter == ";" and spelling.may_group_thousands(text):  # the mark of countries with a decimal comma
             remarks.append(f"The points in column {name!r} were read as decimal points; remove any that mark thousands")
     if table and re.fullmatch(r"\s*(grand )?totals?:?\s*", table[0][-1].as_py() or "", re.IGNORECASE):
         remarks.append("The last row looks like a total but was read as data; remove it if it is one")
@@ -93,9 +125,9 @@ def _split(content: bytes) -> tuple[str, int, Iterator[list[str]]]:
     bare = [line for line in re.sub(r'"[^"]*"', "x", "".join(head)).split("\n") if line]
     share, delimiter, width = 1 / 3, "\x02", 1  # one column, unless most lines say otherwise
     for mark in _DELIMITERS:
-        for marks, count in Counter(line.count(mark) for line in bare if mark in line).most_common(1):
-            if count / len(bare) > share:
-                share, delimiter, width = count / len(bare), mark, marks + 1
+        for marks, lines_alike in Counter(line.count(mark) for line in bare if mark in line).most_common(1):
+            if lines_alike / len(bare) > share:
+                share, delimiter, width = lines_alike / len(bare), mark, marks + 1
     header = next((line for line in bare if line.count(delimiter) == width - 1), "")
     lines = io.TextIOWrapper(io.BytesIO(_with_standard_quotes(content, delimiter.encode())), "utf-8")
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=f"{delimiter} " in header, strict=True)

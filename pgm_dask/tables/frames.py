@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
@@ -11,28 +12,79 @@ from pgm_dask.core.errors import DataError
 
 # The pandas dtypes that Arrow's `to_pandas` never gives by itself.
 EXTENSION_DTYPE = re.compile(r"(U?Int|Float)\d+|boolean|string|.+\[pyarrow\]")
+UNREADABLE = b"unreadable"
 
 
-def to_arrow(frame: pd.DataFrame) -> pa.Table:
+def to_arrow(frame: pd.DataFrame, *, keep_uuids: bool = False) -> pa.Table:
     """The columns under text names, then the named parts of the index. Shares memory wherever Arrow can."""
-    columns = columns_of(frame)
-    if not columns:
+    arrays = {name: _to_array(name, values) for name, values in columns_of(frame).items()}
+    if not arrays:
         return pa.table({"": pa.nulls(len(frame))}).select([])
-    return pa.table({name: _to_array(name, values) for name, values in columns.items()})
+    return pa.table(arrays if keep_uuids else {name: uuids_as_text(array) for name, array in arrays.items()})
+
+
+def readable_columns(frame: pd.DataFrame) -> pa.Table:
+    """Like `to_arrow`, but a column that cannot be converted is `unreadable`, and no error yet."""
+    fields, arrays = [], []
+    for name, values in _named_columns(frame):
+        try:
+            arrays.append(uuids_as_text(_to_array(name, values)))
+            fields.append(pa.field(name, arrays[-1].type))
+        except DataError as error:
+            fields.append(unreadable(name, str(error)))
+            arrays.append(pa.nulls(len(frame), fields[-1].type))
+    return pa.table(arrays, schema=pa.schema(fields)) if arrays else to_arrow(frame)
+
+
+def unreadable(name: str, reason: str) -> pa.Field:
+    """Stands for a column in a schema. It stops only a job that asks for the column: see `schemas.require_readable`."""
+    return pa.field(name, pa.string(), metadata={UNREADABLE: reason.encode(errors="backslashreplace")})
+
+
+def is_stream(data: object) -> bool:
+    """Whether it offers Arrow's stream interface, as the tables of pyarrow, Polars and DuckDB do."""
+    return hasattr(data, "__arrow_c_stream__")
+
+
+def read_stream(data: object) -> pa.Table:
+    try:
+        return data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data).read_all()
+    except pa.ArrowException as error:
+        raise DataError(
+            f"Cannot read this {type(data).__name__} as a table ({error}). Give one with columns."
+        ) from None
+
+
+def wrap(table: pa.Table) -> pd.DataFrame:
+    """A frame of ArrowDtype columns that shares the table's memory."""
+    columns = zip(table.column_names, map(pd.arrays.ArrowExtensionArray, table.columns), strict=True)
+    return pd.DataFrame(dict(columns), index=pd.RangeIndex(table.num_rows), copy=False)
+
+
+def uuids_as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """UUIDs in their usual spelling, which is how models and filters know them. Other values stay as they are."""
+    if values.type != pa.uuid():
+        return values
+    encoded = (values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values).storage.dictionary_encode()
+    return pa.array([str(UUID(bytes=one)) for one in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
 
 
 def pandas_types(frame: pd.DataFrame) -> dict[str, str]:
     """The dtypes that a trip through Arrow would lose."""
-    dtypes = {name: str(values.dtype) for name, values in columns_of(frame).items()}
+    dtypes = {name: str(values.dtype) for name, values in _named_columns(frame)}
     return {name: dtype for name, dtype in dtypes.items() if dtype == "object" or EXTENSION_DTYPE.fullmatch(dtype)}
 
 
 def columns_of(frame: pd.DataFrame) -> dict[str, pd.Series | pd.Index]:
     require_unique(map(str, frame.columns), "the dataframe")
-    columns = {str(name): values for name, values in frame.items()}
-    for level, name in enumerate(frame.index.names):
-        if not is_unnamed_index(name):
-            columns.setdefault(str(name), frame.index.get_level_values(level))
+    return dict(_named_columns(frame))
+
+
+def _named_columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series | pd.Index]]:
+    columns = [(str(name), values) for name, values in frame.items()]
+    for position, name in enumerate(frame.index.names):
+        if not is_unnamed_index(name) and all(str(name) != own for own, _ in columns):
+            columns.append((str(name), frame.index.get_level_values(position)))
     return columns
 
 
@@ -43,7 +95,11 @@ def is_unnamed_index(name: object) -> bool:
 
 def require_unique(names: Iterable[str], where: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"More than one column of {where} is named {repeated[0]!r}. Rename or drop one of them.")
+        raise DataError(repeated_name(repeated[0], where))
+
+
+def repeated_name(name: str, where: str) -> str:
+    return f"More than one column of {where} is named {name!r}. Rename one of them, or leave the name out."
 
 
 def _to_array(name: str, values: pd.Series | pd.Index) -> pa.Array | pa.ChunkedArray:

@@ -19,7 +19,8 @@ from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.seeds import within
 from pgm_dask.engine.runner import Runner
 from pgm_dask.tables import partitions
-from pgm_dask.tables.listing import FileRecord
+from pgm_dask.tables.files import FileRecord
+from pgm_dask.tables.frames import wrap
 from pgm_dask.tables.schemas import value_type
 from pgm_dask.tables.source import Compute, Source, Stripe
 
@@ -84,7 +85,7 @@ def take(runner: Runner, source: Source, columns: Sequence[str], positions: Ints
     ]
     tiles = runner.compute(tasks, "Reading held-out rows")
     table = pa.table({name: pa.concat_arrays([tile[name] for tile in tiles if name in tile]) for name in columns})
-    return partitions.wrap(table).set_axis(positions)
+    return wrap(table).set_axis(positions)
 
 
 def _stripes(runner: Runner, source: Source, columns: Sequence[str]) -> list[Stripe]:

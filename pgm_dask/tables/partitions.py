@@ -1,4 +1,7 @@
-"""Arrow tables as the partitions of a Dask dataframe, and back, without copying."""
+"""The Dask dataframe of a source: Arrow tables as its partitions, and back, without copying.
+
+The frame remembers its source, so that what a user derives from `pgm.read` keeps the source's dtypes and its watch.
+"""
 
 import uuid
 from collections.abc import Callable, Sequence
@@ -7,9 +10,12 @@ from typing import Generic, TypeVar
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.base import tokenize
 from dask.delayed import Delayed, delayed
 
 from pgm_dask.engine.tasks import configured
+from pgm_dask.tables.frames import wrap
+from pgm_dask.tables.source import Source
 
 T = TypeVar("T")
 
@@ -35,12 +41,61 @@ def task(label: str, call: Callable[..., object], *inputs: Delayed) -> Delayed:
     return result
 
 
-def dataframe(label: str, reads: Sequence[Sealed[pa.Table]], schema: pa.Schema) -> dd.DataFrame:
-    """A partition for each read."""
+class _Partitions:
+    """Makes a frame's partitions. It has an argument `columns`, so Dask tells it which ones a computation needs."""
+
+    def __init__(self, schema: pa.Schema, source: Source | None) -> None:
+        self._schema, self._token = schema, uuid.uuid4().hex
+        self.source, self.handed_out = source, ""  # the token of the frame that the user got; only on the driver
+
+    def __call__(self, read: Sealed[pa.Table], columns: list[str] | None = None) -> pd.DataFrame:
+        if columns is None or columns == self._schema.names:
+            return wrap(read(self._schema))
+        fields = [self._schema.field(name) for name in dict.fromkeys(columns)] or [self._schema.field(0)]
+        return wrap(read(pa.schema(fields)))[columns]
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"source": None}
+
+
+def dataframe(label: str, reads: Sequence[Sealed[pa.Table]], schema: pa.Schema, source: Source) -> dd.DataFrame:
+    """A partition for each read, which is called with the schema of the columns that are needed."""
     meta = wrap(pa.Table.from_batches([], schema))
     with configured({"dataframe.convert-string": False}):
-        frame: dd.DataFrame = dd.from_map(_partition, reads, meta=meta, label=label, enforce_metadata=False)
+        frame: dd.DataFrame = dd.from_map(
+            _Partitions(schema, source), reads, meta=meta, label=label, enforce_metadata=False
+        )
     return frame
+
+
+def handed_out(frame: dd.DataFrame) -> dd.DataFrame:
+    """For the user: with categories in place of Arrow's dictionaries, which much of pandas does not take."""
+    categories = {}
+    for name, dtype in frame.dtypes.items():
+        if pa.types.is_dictionary(stored := dtype.pyarrow_dtype):
+            unknown = pd.CategoricalDtype([dd.utils.UNKNOWN_CATEGORIES], stored.ordered)
+            categories[name] = frame[name].map_partitions(
+                _categories, meta=pd.Series(dtype=unknown, name=name), enforce_metadata=False
+            )
+    makers = _makers(frame)
+    is_read = bool(makers) and makers[0] in frame.expr.operands
+    frame = frame.assign(**categories) if categories else frame
+    if is_read:
+        makers[0].handed_out = tokenize(frame)
+    return frame
+
+
+def untouched(frame: dd.DataFrame) -> Source | None:
+    """The source, if this is the very frame that was handed out. It can plan better tiles than a frame can."""
+    return next((maker.source for maker in _makers(frame) if maker.handed_out == tokenize(frame)), None)
+
+
+def origins(frame: dd.DataFrame) -> list[Source]:
+    """The sources that the frame was derived from."""
+    return [maker.source for maker in _makers(frame) if maker.source]
 
 
 def mapped(frame: dd.DataFrame, convert: Sealed[pa.Table], schema: pa.Schema) -> dd.DataFrame:
@@ -55,17 +110,16 @@ def tables(frame: dd.DataFrame) -> list[Delayed]:
     return [task("read-arrow", unwrap, partition) for partition in frame.to_delayed()]
 
 
-def wrap(table: pa.Table) -> pd.DataFrame:
-    columns = zip(table.column_names, map(pd.arrays.ArrowExtensionArray, table.columns), strict=True)
-    return pd.DataFrame(dict(columns), index=pd.RangeIndex(table.num_rows), copy=False)
-
-
 def unwrap(frame: pd.DataFrame) -> pa.Table:
     return pa.table({name: values.array.__arrow_array__() for name, values in frame.items()})
 
 
-def _partition(read: Sealed[pa.Table]) -> pd.DataFrame:
-    return wrap(read())
+def _makers(frame: dd.DataFrame) -> list[_Partitions]:
+    return [operand for node in frame.expr.walk() for operand in node.operands if isinstance(operand, _Partitions)]
+
+
+def _categories(column: pd.Series) -> pd.Series:
+    return pd.Series(column.array.__arrow_array__().to_pandas().array, column.index, name=column.name)
 
 
 def _converted(partition: pd.DataFrame, convert: Sealed[pa.Table]) -> pd.DataFrame:

@@ -1,13 +1,24 @@
 """One schema for files or partitions that differ, and each part's values in that schema."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgm_dask.core.errors import DataError
-from pgm_dask.tables.frames import EXTENSION_DTYPE, is_unnamed_index
+from pgm_dask.tables.frames import (
+    EXTENSION_DTYPE,
+    UNREADABLE,
+    is_unnamed_index,
+    read_stream,
+    repeated_name,
+    unreadable,
+    uuids_as_text,
+    wrap,
+)
 
 # Few of Arrow's functions take views.
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -23,22 +34,44 @@ def value_type(stored: pa.DataType) -> pa.DataType:
 
 
 def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
-    """Every column of any of these named schemas, in a type that holds the values of all."""
+    """Every column of any of these named schemas, in a type that holds the values of all, or else as `unreadable`."""
     types: dict[str, pa.DataType] = {}
     origins: dict[str, str] = {}
+    faults: dict[str, str] = {}
     for where, schema in schemas:
+        faults |= _faults(schema)
+        faults |= {name: repeated_name(name, where) for name, count in Counter(schema.names).items() if count > 1}
         for name, stored in zip(schema.names, map(_plain, schema.types), strict=True):
             if name not in types or pa.types.is_null(types[name]):
                 types[name], origins[name] = stored, where
-            elif stored != types[name]:
+            elif stored != types[name] and name not in faults:
                 try:
                     types[name] = _common(types[name], stored)
                 except pa.ArrowException:
-                    raise DataError(
+                    faults[name] = (
                         f"Column {name!r} is {value_type(types[name])} in {origins[name]} but {value_type(stored)} "
-                        f"in {where}. Rewrite one of them so that the types agree."
-                    ) from None
-    return pa.schema([(name, stored) for name, stored in types.items() if not is_unnamed_index(name)])
+                        f"in {where}. Rewrite one of them so that the types agree, or leave the column out."
+                    )
+    fields = (unreadable(name, faults[name]) if name in faults else pa.field(name, own) for name, own in types.items())
+    return pa.schema([field for field in fields if not is_unnamed_index(field.name)])
+
+
+def require_readable(schema: pa.Schema) -> pa.Schema:
+    for reason in _faults(schema).values():
+        raise DataError(reason)
+    return schema
+
+
+def with_uuids_as_text(schema: pa.Schema, names: Container[str] | None = None) -> pa.Schema:
+    """In the columns of these names, or in all."""
+    is_chosen = [field.type == pa.uuid() and (names is None or field.name in names) for field in schema]
+    return pa.schema([f.with_type(pa.string()) if chosen else f for f, chosen in zip(schema, is_chosen, strict=True)])
+
+
+def stream_as_frame(stream: object) -> pd.DataFrame:
+    """The rows of an Arrow stream, for a model to answer."""
+    table = read_stream(stream)
+    return wrap(conform(table, require_readable(unify([("the rows", table.schema)])), "the rows"))
 
 
 def untyped(schema: pa.Schema, names: Container[str]) -> pa.Schema:
@@ -94,6 +127,10 @@ def recorded_ranges(schema: pa.Schema, rows: int) -> dict[str, range]:
     return {name: values for name, values in ranges.items() if len(values) == rows and name not in schema.names}
 
 
+def _faults(schema: pa.Schema) -> dict[str, str]:
+    return {field.name: field.metadata[UNREADABLE].decode() for field in schema if UNREADABLE in (field.metadata or ())}
+
+
 def _notes(schema: pa.Schema, key: str) -> list[Any]:
     return list((schema.pandas_metadata or {}).get(key, []))
 
@@ -119,6 +156,7 @@ def _cast(values: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray | pa.
         return values
     if values.null_count == len(values) and not pa.types.is_dictionary(values.type):
         return pa.nulls(len(values), wanted)
+    values = uuids_as_text(values)
     if pa.types.is_dictionary(wanted) and not pa.types.is_dictionary(values.type):
         values = pc.dictionary_encode(values.cast(wanted.value_type))
     return values.cast(wanted)

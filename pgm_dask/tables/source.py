@@ -1,21 +1,24 @@
-"""What learners and writers see of any input: a schema, and rows in a fixed order, cut into tiles of bounded size.
+"""What learners and writers see of any input: a schema, and its rows in a fixed order as a lazy Dask dataframe.
 
-`opening` chooses the subclass: `parquet`, `csv_source`, `memory_source` or `dask_source`.
+`opening` chooses the subclass: from `parquet`, `csv_source`, `memory_source` or `dask_source`.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import dask.dataframe as dd
 import pyarrow as pa
 from dask.delayed import Delayed
 
 from pgm_dask.core.errors import DataError, suggestion
-from pgm_dask.tables.listing import FileRecord
+from pgm_dask.tables.files import FileRecord
+from pgm_dask.tables.schemas import require_readable
 
 Compute = Callable[[list[Delayed]], Sequence[Any]]
+ModelTypes = Mapping[str, pa.DataType]  # of a model's variables, when rows are read for it to answer
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,15 @@ class Source(ABC):
     name: str  # for messages and records, so without credentials
     schema: pa.Schema  # a field is a dictionary only if it was stored as one
     pandas_types: dict[str, str]  # the dtypes that Arrow's `to_pandas` would not give
-
-    @abstractmethod
-    def stripes(self, columns: Sequence[str], *, threads: int, compute: Compute) -> list[Stripe]:
-        """All rows of these columns, with work for `threads` threads. Calls `compute` if rows have to be counted."""
+    snapshot: dict[str, Any] | None = None  # of a lake table: its format and version
 
     @abstractmethod
     def frame(self, columns: Sequence[str] | None = None) -> dd.DataFrame:
-        """The same rows as a lazy dataframe of ArrowDtype columns, with exactly the schema's types."""
+        """The rows as a lazy dataframe of ArrowDtype columns, with exactly the schema's types."""
+
+    @abstractmethod
+    def stripes(self, columns: Sequence[str], *, threads: int, compute: Compute) -> list[Stripe]:
+        """That dataframe cut into tiles for `threads` threads. Calls `compute` if rows have to be counted."""
 
     def files(self) -> list[FileRecord]:
         return []
@@ -50,10 +54,14 @@ class Source(ABC):
         """Raise DataError if files were rewritten, added or removed since opening."""
         return
 
+    def narrowed(self, columns: Sequence[str]) -> Self:
+        """The same rows with only these columns."""
+        narrow = copy.copy(self)
+        narrow.schema = self._select(columns)
+        return narrow
+
     def _select(self, columns: Sequence[str] | None) -> pa.Schema:
-        if columns is None:
-            return self.schema
         known = self.schema.names
-        if unknown := sorted(set(columns).difference(known)):
+        if unknown := sorted(set(columns or ()).difference(known)):
             raise DataError(f"There is no column {unknown[0]!r} in {self.name}. {suggestion(unknown[0], known)}")
-        return pa.schema([self.schema.field(name) for name in columns])
+        return require_readable(self.schema if columns is None else pa.schema(map(self.schema.field, columns)))

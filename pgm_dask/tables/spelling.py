@@ -5,14 +5,19 @@ A column changes type only if every field agrees, and never by a guess: what is 
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgm_dask.columns.axis import family
+
 _WHOLE = r"[+-]?(0|[1-9]\d*)"  # not 007
 _EXPONENT = r"(e[+-]?\d+)?"
 _NUMBER = rf"({_WHOLE}(\.\d*)?|[+-]?\.\d+){_EXPONENT}|[+-]?inf(inity)?"
+_PADDED_NUMBER = rf"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
 _COMMA_NUMBER = rf"{_WHOLE}(,\d+)?{_EXPONENT}"
 _COMMA_THOUSANDS = r"[+-]?(0|[1-9]\d{0,2}(,\d{3})*)"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
@@ -33,6 +38,21 @@ def is_number(text: str) -> bool:
     return re.fullmatch(r"[+-]?\d[\d.,]*", text) is not None
 
 
+def number(text: str) -> Decimal | None:
+    """Exactly the number that the text spells, leading zeros or not."""
+    return Decimal(text) if re.fullmatch(_PADDED_NUMBER, text.strip(), re.IGNORECASE) else None
+
+
+def is_iso_day(text: str) -> bool:
+    return re.match(_ISO_DAY, text) is not None
+
+
+def other_day(labels: pa.Array) -> str | None:
+    """A label that looks like a date but does not start as YYYY-MM-DD, if there is one."""
+    looks = _matches(labels, rf"{_LIKE_A_DAY}|\d{{8}}")
+    return next(iter(labels.filter(pc.and_not(looks, _matches(labels, f"{_ISO_DAY}.*")))[:1].to_pylist()), None)
+
+
 def may_group_thousands(text: pa.ChunkedArray) -> bool:
     """Whether every point in these numbers could be that of 1.200 for twelve hundred."""
     return _all(text, r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})?)") and not _all(text, _WHOLE)
@@ -43,6 +63,50 @@ def exact_values(text: pa.ChunkedArray) -> pa.ChunkedArray:
     values = _plain(text)
     distinct = pc.count_distinct(text).as_py()
     return values if values is not None and pc.count_distinct(values).as_py() == distinct else text
+
+
+def unpadded(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text such as 01 to 12 as the integers that a filter means by it, provided that different texts stay different."""
+    if family(values.type) != "text" or not _all(values, r"\d{1,18}"):
+        return values
+    integers = values.cast(pa.int64())
+    return integers if pc.count_distinct(integers) == pc.count_distinct(values) else values
+
+
+def as_written(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For a column that is only copied: in a type only if each value prints as its text again, so 1.10 stays text."""
+    labels = pc.unique(text).drop_null()
+    if not len(labels) or (values := _plain(labels)) is None or len(pc.unique(values)) < len(labels):
+        return text
+    for label, value in zip(labels.to_pylist(), values.to_pylist(), strict=True):
+        if label != str(value) and not isinstance(value, bool) and f"{label}.0" != str(value):
+            return text
+    return values.take(pc.index_in(text, labels))
+
+
+def in_type(text: pa.ChunkedArray, wanted: pa.DataType, remark: Remark) -> pa.ChunkedArray | pa.Array:
+    """For a column that a model knows. Its type settles what the text leaves open: 10001 may be a label, 007 a number.
+
+    Text that does not fit is left for the model to refuse.
+    """
+    if (holds := family(wanted)) in ("text", "bytes"):
+        return text if holds == "text" else text.cast(pa.binary())
+    fields = pc.utf8_trim_whitespace(text)
+    if pc.all(missing := _matches(fields, _MISSING), min_count=0).as_py():
+        return pa.nulls(len(text))
+    remarks: list[str] = []
+    if family((values := spelled_values(text, remarks.append)).type) != holds:
+        fields = pc.if_else(missing, None, fields)
+        with suppress(ValueError):
+            if holds == "numbers" and _all(fields.drop_null(), _PADDED_NUMBER):
+                return fields.cast(pa.int64() if _all(fields.drop_null(), r"-?\d{1,18}") else pa.float64())
+            if holds == "booleans":
+                return fields.cast(pa.bool_())  # also from 0 and 1
+            if holds == "durations" and not pc.any(_matches(fields, _PADDED_NUMBER)).as_py():
+                return pa.array(pd.to_timedelta(fields.to_pandas()))
+    for one in remarks:
+        remark(one)
+    return values
 
 
 def spelled_values(text: pa.ChunkedArray, remark: Remark) -> pa.ChunkedArray | pa.Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pgm_dask.core.errors import DataError
 from pgm_dask.core.storage import REQUESTS_AT_ONCE, Location, Place, real_path
-from pgm_dask.tables.listing import explained, shown_path
+from pgm_dask.tables.files import explained, shown_path
 
 _SIGNATURE = "_written_by_pgm_dask"  # readers skip names that start with an underscore
 _BARRIER = "incomplete.parquet"  # not Parquet, so that reading a folder in mid-replacement fails
@@ -33,6 +33,13 @@ def replacing(url: Location, storage_options: dict[str, Any] | None, inputs: Seq
         with explained("write", url):
             _require_replaceable(output, inputs)  # the job may have taken hours
             (_swap_folders if output.is_local else _copy_objects)(staging, output)
+
+
+def holds_an_output(url: Location, storage_options: dict[str, Any] | None) -> bool:
+    """Whether a whole output is there."""
+    with explained("reach", os.fspath(url)):
+        names = Place.at(url, storage_options).names()
+    return _SIGNATURE in names and _BARRIER not in names and any(name.startswith("part-") for name in names)
 
 
 def _require_replaceable(output: Place, inputs: Sequence[str]) -> None:

@@ -47,3 +47,14 @@ def pack(sizes: NDArray[np.float64], budget: float) -> list[slice]:
             start, filled = index, 0.0
         filled += size
     return [*runs, slice(start, len(sizes))] if len(sizes) else []
+
+
+def tiles(sizes: NDArray[np.float64], threads: int) -> tuple[list[slice], list[slice]]:
+    """The runs of parts and the groups of columns, from decoded bytes (parts, columns).
+
+    Columns are cut where a tile would be too large, or where there are too few runs to keep the threads busy.
+    """
+    budget = tile_budget(sizes.sum(), threads)
+    runs = pack(sizes.sum(axis=1), budget)
+    largest = np.max([sizes[run].sum(axis=0) for run in runs], axis=0)
+    return runs, pack(largest, budget if len(runs) < threads else TILE_BYTES)

@@ -1,3 +1,4 @@
+import hashlib
 import os
 from pathlib import Path
 
@@ -100,3 +101,23 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(line, message):
     before = sorted(os.listdir())
     assert message in refusal(line)
     assert sorted(os.listdir()) == before
+
+
+def test_rows_are_read_in_the_models_types_and_the_rest_as_written():
+    trained = pd.DataFrame(
+        {"zip": ["02134", "10001"] * 9, "month": ["09", "10"] * 9, "n": [7, 8] * 9, "paid": [True, False] * 9}
+    )
+    (model := pgm.learn_bn(trained)).save("zip.pgm")
+    Path("new/month=10/rate=1.50").mkdir(parents=True)
+    Path("new/month=10/rate=1.50/a.csv").write_text(
+        "zip,n,paid,phone,version,id,note,note\n10001,008,0,+1555,1.10,1,NA,x\n"
+    )
+    command("score zip.pgm new -o scored")
+    scored = pd.read_parquet("scored")
+    assert scored.pop("log_likelihood").tolist() == model.log_likelihood(trained[1:2]).tolist()
+    copied = {"phone": "+1555", "version": "1.10", "id": 1, "note": "NA", "note.1": "x", "rate": "1.50"}
+    assert scored.to_dict("records") == [trained.iloc[1].to_dict() | copied]
+    assert scored.attrs == {"model_sha256": hashlib.sha256(Path("zip.pgm").read_bytes()).hexdigest()}
+    Path("empty.csv").write_text("zip,n\n")
+    assert "keeps what an earlier job wrote" in command("score zip.pgm empty.csv -o scored").out
+    assert len(pd.read_parquet("scored")) == 1

@@ -1,32 +1,21 @@
 """Against an S3 server on loopback."""
 
 import json
-import logging
 from pathlib import Path
 
-import fsspec
 import pandas as pd
 import pytest
-from moto.server import ThreadedMotoServer
 
+from tests.s3 import SECRET
 from tests.terminal import command, refusal
-
-SECRET = "not-a-real/secret"
 
 
 @pytest.fixture
-def store(monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    options = {"key": "a-key", "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
-    monkeypatch.setenv("PGM_DASK_STORAGE_OPTIONS", json.dumps(options))
-    store = fsspec.filesystem("s3", **options)
-    store.mkdir("clinic")
-    store.put_file("visits.parquet", "clinic/visits.parquet")
-    yield store
-    server.stop()
+def store(s3, s3_options, monkeypatch):
+    monkeypatch.setenv("PGM_DASK_STORAGE_OPTIONS", json.dumps(s3_options))
+    s3.mkdir("clinic")
+    s3.put_file("visits.parquet", "clinic/visits.parquet")
+    return s3
 
 
 def test_data_models_and_outputs_may_be_remote_and_credentials_stay_out(store):

@@ -4,10 +4,14 @@ import decimal
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+import pgm_dask as pgm
 from pgm_dask import DataError, SettingsError
 from pgm_dask.tables.opening import open_source
+from pgm_dask.tables.parquet import decoding
+from pgm_dask.tables.tiling import Segment
 
 n = np.arange(3000)
 FRAME = pd.DataFrame(
@@ -20,6 +24,11 @@ FRAME = pd.DataFrame(
         "flag": n % 3 == 0,
         "at": pd.date_range("2024-01-01", periods=len(n), freq="h", tz="Asia/Tokyo"),
         "day": pd.date_range("2024-01-01", periods=len(n)).date,
+        "month": [f"{i % 12 + 1:02}" for i in n],
+        "size": pd.Categorical.from_codes(n % 3, ["small", "medium", "large"], ordered=True),
+        "wait": pd.to_timedelta(n, "min"),
+        "iso": pd.date_range("2024-01-01", periods=len(n)).strftime("%Y-%m-%d"),
+        "written": "01/02/2024",
         "price": [decimal.Decimal(int(i)) / 4 for i in n],
     }
 )
@@ -42,6 +51,13 @@ FRAME = pd.DataFrame(
         ([("day", ">", "2024-01-03")], n > 2),
         ([("price", "<", 0.6)], n < 3),
         ([("label", "in", [])], n < 0),
+        ([("month", "<=", 3)], n % 12 < 3),
+        ([("month", "<=", "03")], n % 12 < 3),
+        ([("month", "not in", [1, "12"])], (n % 12 > 0) & (n % 12 < 11)),
+        ([("size", "<", "large")], n % 3 < 2),
+        ([("wait", "<", "90min")], n < 90),
+        ([("wait", ">", 0)], n > 0),
+        ([("iso", "<", datetime.date(2024, 1, 3))], n < 2),
     ],
 )
 def test_filters_choose_the_rows_that_pandas_does(tmp_path, stripes, small_tiles, filters, expected):
@@ -79,8 +95,74 @@ def test_folders_that_a_filter_rules_out_are_neither_read_nor_watched(tmp_path, 
         (("n", "=", None), "cannot compare None"),
         (("day", "<", "01/02/2024"), "cannot compare '01/02/2024'"),
         (("at", "<", 2024), "cannot compare 2024"),
+        (("at", "<", ""), "cannot compare ''"),
+        (("n", "<", ""), "cannot compare ''"),
+        (("x", "!=", float("nan")), "cannot compare nan"),
+        (("flag", "=", 2), "cannot compare 2"),
+        (("wait", "<", 90), "with its unit"),
+        (("wait", "<", "90"), "with its unit"),
+        (("month", "<=", "3"), "ambiguous"),
+        (("label", "<", 9), "the number 9 with the text 'a'"),
+        (("size", "<", "huge"), "no place in the order"),
+        (("written", "<", "2024-01-01"), "does not sort as dates"),
+        ("n", "list of conditions"),
     ],
 )
 def test_filters_that_make_no_sense(condition, message):
     with pytest.raises(SettingsError, match=message):
-        open_source(FRAME, filters=[condition])
+        pgm.read(FRAME, filters=[condition]).compute()
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.parametrize("bound", [3, "3", "03"])
+def test_padded_folders_compare_as_numbers(tmp_path, read, suffix, bound):
+    for month in ("01", "03", "04", "10", "NULL"):
+        (tmp_path / f"month={month}").mkdir()
+        getattr(FRAME[["n"]][:1], f"to_{suffix}")(tmp_path / f"month={month}" / f"a.{suffix}", index=False)
+    assert read(tmp_path, filters=[("month", "<=", bound)])["month"].to_pylist() == ["01", "03"]
+    assert read(tmp_path, filters=[("month", "!=", bound)])["month"].to_pylist() == ["01", "04", "10"]
+
+
+def test_statistics_never_change_which_rows_pass(tmp_path):
+    table = FRAME[:300].drop(columns="written").assign(huge=n[:300].astype("uint64") + np.uint64(2**63 - 150))
+    table = table.assign(
+        constant=np.where(n[:300] % 11, n[:300] // 100, np.nan), sparse=table["small"].where(table.n > 99)
+    )
+    table.to_parquet(tmp_path / "a.parquet", row_group_size=40)
+    for column in table:
+        for value in table[column].dropna().iloc[[39, 40]].tolist():
+            for operator in ("<", "<=", ">", ">=", "=", "!="):
+                filters = [(column, operator, value)]
+                stored, whole = (
+                    open_source(data, filters=filters) for data in (tmp_path, table[["n", column][column == "n" :]])
+                )
+                assert passing(stored) == passing(whole), filters
+
+
+def passing(source):
+    """Without Dask, which would take most of the time."""
+    segments = [Segment(part, 0, rows) for part, rows in enumerate(source._rows) if rows]
+    tables = (
+        (one, source._reader([one], source.schema, encoded=True)(source._filter.needs(pa.schema([("n", pa.int64())]))))
+        for one in segments
+    )
+    return [
+        i
+        for one, table in tables
+        for i in (table if source._kept(one) else source._filter.apply(table))["n"].to_pylist()
+    ]
+
+
+def test_only_row_groups_that_straddle_a_bound_are_counted_and_only_once(tmp_path, stripes, monkeypatch):
+    FRAME.to_parquet(tmp_path / "a.parquet", row_group_size=500)
+    decoded, decode = [], decoding._decode
+
+    def watched(handle, piece, names, dictionaries):
+        decoded.extend((group, name) for group in piece.groups for name in names)
+        return decode(handle, piece, names, dictionaries)
+
+    monkeypatch.setattr(decoding, "_decode", watched)
+    source = open_source(tmp_path, filters=[("n", ">=", 1000), ("n", "<", 1700)])
+    assert [sum(stripe.rows for stripe in stripes(source, [name])) for name in ("x", "label")] == [700, 700]
+    assert decoded == [(3, "n")]
+    assert len(source.frame(["x"]).compute()) == 700 and {group for group, _ in decoded} == {2, 3}

@@ -22,9 +22,9 @@ def failing(partition):
 
 def test_rows_come_back_in_order_and_replace_an_earlier_output(tmp_path):
     out = tmp_path / "new folder" / "scores é.parquet"
-    assert write_parquet(counting(100, 12), out) == 100
+    assert write_parquet(counting(100, 12), out).rows == 100
     assert pd.read_parquet(out)["n"].tolist() == list(range(100))
-    assert write_parquet(counting(3), out) == 3
+    assert write_parquet(counting(3), out).rows == 3
     assert pd.read_parquet(out)["n"].tolist() == dd.read_parquet(out)["n"].compute().tolist() == [0, 1, 2]
     assert os.listdir(out.parent) == [out.name]
 
@@ -40,7 +40,7 @@ def test_on_a_cluster_through_a_link_with_brackets(tmp_path, client):
 
 def test_no_rows_keep_their_columns(tmp_path):
     frame = counting(4, 2)
-    assert write_parquet(frame[frame.n < 0], tmp_path / "out") == 0
+    assert write_parquet(frame[frame.n < 0], tmp_path / "out").rows == 0
     assert pd.read_parquet(tmp_path / "out").dtypes.to_dict() == {"n": np.int64}
 
 

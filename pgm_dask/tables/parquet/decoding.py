@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from pgm_dask.core.errors import DataError
 from pgm_dask.tables import schemas
-from pgm_dask.tables.listing import File
+from pgm_dask.tables.files import File
 from pgm_dask.tables.parquet.footers import open_parquet
 
 _BATCH_ROWS = 32_768
@@ -28,6 +28,7 @@ class Piece:
     skip: int
     rows: int
     stored: frozenset[str]  # the names of the file's columns
+    renamed: dict[str, str]  # what the file calls a column, where that differs
     ranges: dict[str, range]  # columns that the file does not store: a named RangeIndex
     keys: dict[str, pa.Scalar]  # and what its folders' names say
 
@@ -54,13 +55,16 @@ def _join(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _read(piece: Piece, names: list[str], text: set[str]) -> pa.Table:
+    own = {piece.renamed.get(name, name): name for name in names if name in piece.stored}
     with piece.file.open() as handle:
         try:
-            table = _decode(handle, piece, names, text & piece.stored)
+            table = _decode(handle, piece, list(own), {stored for stored, name in own.items() if name in text})
         except OSError as error:
             if "DictAccumulator" not in str(error):
                 raise
-            table = _decode(handle, piece, names, set())  # Arrow cannot read delta-encoded text into dictionaries
+            table = _decode(handle, piece, list(own), set())  # Arrow cannot read delta-encoded text into dictionaries
+    if piece.renamed:
+        table = table.rename_columns([own.get(name, name) for name in table.column_names])
     if table.num_rows != piece.rows:
         raise DataError(f"{piece.file.record.path} holds fewer rows than its footer says. Restore it or move it away.")
     for name, values in piece.ranges.items():

@@ -1,36 +1,41 @@
 """What Parquet files say of themselves, without their values being read."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pgm_dask.core.errors import DataError
+from pgm_dask.core.storage import REQUESTS_AT_ONCE
 from pgm_dask.tables import schemas
-from pgm_dask.tables.frames import require_unique
-from pgm_dask.tables.listing import File
+from pgm_dask.tables.files import File
+from pgm_dask.tables.filters import Bounds
 
 T = TypeVar("T")
+Naming = Callable[[pa.Field], str | None]  # the table's name for a file's column; None if it was dropped
 
-_REQUESTS_AT_ONCE = 32
 _SMALL_FILE_BYTES = 200_000
 
 
 @dataclass(frozen=True)
 class Footer:
     file: File
-    schema: pa.Schema  # with pandas' notes
-    names: frozenset[str]
+    schema: pa.Schema  # with pandas' notes, and the file's own names
+    names: frozenset[str]  # of its columns, in the table
+    renamed: dict[str, str]  # what the file calls a column, where that differs
     rows: list[int]  # of each row group
     mean_sizes: list[float]  # uncompressed bytes of a column in each row group, where `sizes` does not tell
     sizes: dict[str, list[int]]  # the same, for each column of no fixed width
     ranges: dict[str, range]  # a named index that is noted instead of stored
+    statistics: dict[str, Bounds | None]  # of the columns in filters
 
 
 def open_parquet(handle: Any, **options: Any) -> pq.ParquetFile:
@@ -38,24 +43,51 @@ def open_parquet(handle: Any, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(handle, coerce_int96_timestamp_unit="us", page_checksum_verification=True, **options)
 
 
-def read_footers(files: Sequence[File]) -> list[Footer]:
-    return _for_each(read_footer, files)
+def read_footers(files: Sequence[File], bounded: Container[str], name_of: Naming | None = None) -> list[Footer]:
+    """`bounded` are the columns whose statistics are wanted."""
+    return _for_each(partial(_read_footer, bounded, name_of), files)
 
 
-def read_footer(file: File) -> Footer:
+def _read_footer(bounded: Container[str], name_of: Naming | None, file: File) -> Footer:
     with file.open() as handle:
         parquet = _open_whole(file, handle)
         metadata = parquet.metadata
         schema = _as_written(parquet.schema_arrow, (metadata.metadata or {}).get(b"ARROW:schema"))
-        require_unique(names := schema.names, file.record.path)
+        names = {
+            field.name: name for field in schema if (name := name_of(field) if name_of else field.name) is not None
+        }
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         rows = [group.num_rows for group in groups]
         # A look at every column chunk costs as much as reading a small file.
         sizes = _variable_sizes(parquet, groups) if file.record.size > _SMALL_FILE_BYTES else {}
-        mean_sizes = [0 if sizes else group.total_byte_size / max(1, len(schema)) for group in groups]
         return Footer(
-            file, schema, _shared(frozenset(names)), rows, mean_sizes, sizes, schemas.recorded_ranges(schema, sum(rows))
+            file=file,
+            schema=schema,
+            names=_shared(frozenset(names.values())),
+            renamed={name: own for own, name in names.items() if name != own},
+            rows=rows,
+            mean_sizes=[0 if sizes else group.total_byte_size / max(1, len(schema)) for group in groups],
+            sizes={names[own]: size for own, size in sizes.items() if own in names},
+            ranges=schemas.recorded_ranges(schema, sum(rows)),
+            statistics={
+                names[own]: _statistics([group.column(leaf) for group in groups], schema.types[schema.names.index(own)])
+                for leaf, (own, *nested) in enumerate(parquet.reader.column_paths if bounded else ())
+                if not nested and names.get(own) in bounded
+            },
         )
+
+
+def bounds_of(footers: Sequence[Footer], field: pa.Field) -> Bounds:
+    """A column's bounds in each row group of these files."""
+    wanted, parts = schemas.value_type(field.type), []
+    for footer in footers:
+        unknown = pa.nulls(len(footer.rows), wanted)
+        parts.append(Bounds(unknown, unknown, np.ones(len(footer.rows), bool)))
+        if own := footer.statistics.get(field.name):
+            with suppress(pa.ArrowException):
+                parts[-1] = Bounds(own.lows.cast(wanted), own.highs.cast(wanted), own.has_nulls)
+    lows, highs, has_nulls = zip(*parts, strict=True)
+    return Bounds(pa.concat_arrays(lows), pa.concat_arrays(highs), np.concatenate(has_nulls))
 
 
 def common_schema(footers: Sequence[Footer]) -> pa.Schema:
@@ -81,7 +113,7 @@ def common_schema(footers: Sequence[Footer]) -> pa.Schema:
 def _for_each(function: Callable[[File], T], files: Sequence[File]) -> list[T]:
     if all(file.is_local for file in files):  # no waiting to overlap, and threads would only fight for the GIL
         return [function(file) for file in files]
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(function, files))
 
 
@@ -111,6 +143,20 @@ def _variable_sizes(parquet: pq.ParquetFile, groups: list[pq.RowGroupMetaData]) 
             before = zip(sizes.get(name, [0] * len(groups)), groups, strict=True)
             sizes[name] = [size + group.column(leaf).total_uncompressed_size for size, group in before]
     return sizes
+
+
+def _statistics(chunks: list[pq.ColumnChunkMetaData], stored: pa.DataType) -> Bounds | None:
+    """None where Arrow cannot give them in the column's type. They do not count NaN, so floats may have nulls."""
+    stored = schemas.value_type(stored)
+    if isinstance(stored, pa.BaseExtensionType):  # a UUID is compared as text
+        return None
+    known = [chunk.statistics if chunk.is_stats_set and chunk.statistics.has_min_max else None for chunk in chunks]
+    has_nulls = [not own or own.null_count != 0 or pa.types.is_floating(stored) for own in known]
+    try:
+        lows, highs = (pa.array([own and getattr(own, end) for own in known], stored) for end in ("min", "max"))
+    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+        return None
+    return Bounds(lows, highs, np.array(has_nulls, bool))
 
 
 def _as_written(schema: pa.Schema, note: bytes | None) -> pa.Schema:

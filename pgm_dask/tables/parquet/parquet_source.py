@@ -1,20 +1,27 @@
-"""A Parquet dataset as a source. It plans tiles from `footers` and hands each to `decoding`. A part is a row group."""
+"""Parquet files as a source: those in a folder, or those of a lake table's snapshot.
+
+It plans tiles from the `footers`, and hands each to `decoding`. A part is a row group.
+"""
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pgm_dask.tables import hive, schemas
+from pgm_dask.core.errors import DataError
+from pgm_dask.tables import hive, schemas, spelling
+from pgm_dask.tables.files import File, FileRecord
 from pgm_dask.tables.filters import Filter, RowFilter
-from pgm_dask.tables.listing import File, FileRecord, Listing, require_same
+from pgm_dask.tables.lakes import Snapshot
+from pgm_dask.tables.listing import Listing, require_same
 from pgm_dask.tables.parquet.decoding import Piece, read_pieces
-from pgm_dask.tables.parquet.footers import common_schema, read_footer, read_footers
+from pgm_dask.tables.parquet.footers import Footer, bounds_of, common_schema, read_footers
 from pgm_dask.tables.sized_source import Read, SizedSource
+from pgm_dask.tables.source import ModelTypes
 from pgm_dask.tables.tiling import NARROWEST, Segment
 
 _CHUNK_BYTES = 1_000  # what a column of one row group costs beside its values
@@ -28,40 +35,32 @@ class _RowGroup(NamedTuple):
 
 
 class ParquetSource(SizedSource):
-    _label = "read-parquet"
+    """`keys` has a row for each footer, with the columns that its file does not store. Filters on them are not here."""
 
-    def __init__(self, listing: Listing, filters: Sequence[Filter]) -> None:
-        self.name, self._listing, self._filters = listing.name, listing, filters
-        self._first = read_footer(listing.files[0])
-        self._files, self._keys = self._prune(listing.files)
-        self._footers = [self._first] if self._files == listing.files[:1] else read_footers(self._files)
-        stored = common_schema(self._footers or [self._first])
-        self.schema = schemas.unify([("the files", stored), ("the folder names", self._keys.schema)])
-        self.pandas_types = schemas.recorded_types(self._first.schema, self.schema)
-        self._filter = RowFilter(filters, self.schema)
+    def __init__(
+        self,
+        footers: list[Footer],
+        keys: pa.Table,
+        schema: pa.Schema,
+        filters: Sequence[Filter],
+        types: ModelTypes | None,
+    ) -> None:
+        self._footers, self._keys = footers, keys
+        self.schema = schemas.with_uuids_as_text(schema, None if types is None else {*types, *_columns_in(filters)})
         self._groups = [
             _RowGroup(file, number, first_row)
-            for file, footer in enumerate(self._footers)
+            for file, footer in enumerate(footers)
             for number, first_row in enumerate(list(accumulate(footer.rows, initial=0))[:-1])
         ]
-        self._rows = [rows for footer in self._footers for rows in footer.rows]
+        rows = np.array([rows for footer in footers for rows in footer.rows], np.int64)
+        row_filter, passing = RowFilter(filters, self.schema), set()
+        if row_filter and len(rows):
+            none, every = row_filter.verdicts({f.name: bounds_of(footers, f) for f in row_filter.schema}, len(rows))
+            rows[none], passing = 0, set(np.flatnonzero(every).tolist())
+        super().__init__("read-parquet", rows.tolist(), row_filter, passing)
 
     def files(self) -> list[FileRecord]:
-        return [file.record for file in self._files]
-
-    def check_unchanged(self) -> None:
-        now = self._listing.list_again()
-        require_same(self._files, self._prune(now)[0])
-
-    def _prune(self, files: list[File]) -> tuple[list[File], pa.Table]:
-        """The files that the filters leave, going by their folders' names, and their keys."""
-        keys = hive.typed(hive.keys_of(files), schemas.recorded_text(self._first.schema))
-        keys = keys.select([name for name in keys.column_names if name not in self._first.schema.names])
-        by_key = RowFilter([condition for condition in self._filters if condition[0] in keys.column_names], keys.schema)
-        if not by_key:
-            return files, keys
-        passed = by_key.mask(keys).to_pylist()
-        return [file for file, passes in zip(files, passed, strict=True) if passes], by_key.apply(keys)
+        return [footer.file.record for footer in self._footers]
 
     def _sizes(self, schema: pa.Schema, *, encoded: bool) -> NDArray[np.float64]:
         widths = np.array([_width(stored) for stored in schema.types])
@@ -79,7 +78,7 @@ class ParquetSource(SizedSource):
     def _sampled_widths(self, schema: pa.Schema) -> list[float]:
         """Footers do not tell how long text is once it leaves its dictionary."""
         part = int(np.argmax(self._rows))
-        sample = self._reader([Segment(part, 0, min(_SAMPLE_ROWS, self._rows[part]))], schema, encoded=False)()
+        sample = self._reader([Segment(part, 0, min(_SAMPLE_ROWS, self._rows[part]))], schema, encoded=False)(schema)
         return [0 if pa.types.is_dictionary(column.type) else column.nbytes / len(column) for column in sample.columns]
 
     def _reader(self, segments: Sequence[Segment], schema: pa.Schema, *, encoded: bool) -> Read:
@@ -89,7 +88,7 @@ class ParquetSource(SizedSource):
                 runs[-1].append(segment)
             else:
                 runs.append([segment])
-        return partial(read_pieces, [self._piece(run) for run in runs], schema, encoded=encoded)
+        return partial(read_pieces, [self._piece(run) for run in runs], encoded=encoded)
 
     def _continues(self, before: Segment, segment: Segment) -> bool:
         first, second = self._groups[before.part], self._groups[segment.part]
@@ -104,9 +103,70 @@ class ParquetSource(SizedSource):
             skip=segments[0].start,
             rows=rows,
             stored=footer.names,
+            renamed=footer.renamed,
             ranges={name: values[start : start + rows] for name, values in footer.ranges.items()},
             keys={name: self._keys[name][group.file] for name in self._keys.column_names},
         )
+
+
+class FolderSource(ParquetSource):
+    def __init__(self, listing: Listing, filters: Sequence[Filter], types: ModelTypes | None) -> None:
+        self.name, self._listing, self._filters, self._types = listing.name, listing, filters, types
+        [self._first] = read_footers(listing.files[:1], _columns_in(filters))
+        files, keys = self._chosen(listing.files)
+        footers = [self._first] if files == listing.files[:1] else read_footers(files, _columns_in(filters))
+        # A key that some files store is a column like any other there.
+        on_rows = [one for one in filters if one[0] not in keys.column_names or any(one[0] in f.names for f in footers)]
+        stored = common_schema(footers or [self._first])
+        schema = schemas.unify([("the files", stored), ("the folder names", keys.schema)])
+        super().__init__(footers, keys, schema, on_rows, types)
+        self.pandas_types = schemas.recorded_types(self._first.schema, self.schema)
+
+    def check_unchanged(self) -> None:
+        require_same([footer.file for footer in self._footers], self._chosen(self._listing.list_again())[0])
+
+    def _chosen(self, files: list[File]) -> tuple[list[File], pa.Table]:
+        text = schemas.recorded_text(self._first.schema)
+        keys = hive.keys_of(files, text)
+        keys = keys.select([name for name in keys.column_names if name not in self._first.names])
+        return _passing(files, hive.typed(keys, text, self._types), self._filters)
+
+
+class LakeSource(ParquetSource):
+    """A snapshot's files never change, so other programs may write to the table meanwhile."""
+
+    def __init__(self, snapshot: Snapshot, filters: Sequence[Filter], types: ModelTypes | None) -> None:
+        self.name, self.snapshot, self.pandas_types = snapshot.name, snapshot.version, {}
+        files, keys = _passing(snapshot.files, snapshot.keys, filters)
+        footers = read_footers(files, _columns_in(filters), partial(_name_in, snapshot))
+        for footer in footers:
+            for name in sorted(snapshot.required - footer.names):
+                raise DataError(
+                    f"{footer.file.record.path} lacks the column {name!r}, which the table would fill from a default "
+                    "or a partition value. pgm-dask does not read those: rewrite the table's data files."
+                )
+        on_rows = [one for one in filters if one[0] not in keys.column_names]
+        super().__init__(footers, keys, schemas.unify([(self.name, snapshot.schema)]), on_rows, types)
+
+
+def _name_in(snapshot: Snapshot, field: pa.Field) -> str | None:
+    if snapshot.names_by_id is None:
+        return None if field.name in snapshot.keys.column_names else str(field.name)
+    number = (field.metadata or {}).get(b"PARQUET:field_id") or snapshot.ids_by_name.get(field.name)
+    return str(field.name) if number is None else snapshot.names_by_id.get(int(number))
+
+
+def _passing(files: list[File], keys: pa.Table, filters: Sequence[Filter]) -> tuple[list[File], pa.Table]:
+    """The files that the filters leave, going by their keys alone, and the keys of those."""
+    meant = pa.table({name: spelling.unpadded(keys[name]) for name in _columns_in(filters) & {*keys.column_names}})
+    if not (by_key := RowFilter([one for one in filters if one[0] in keys.column_names], meant.schema)):
+        return files, keys
+    passed = by_key.mask(meant)
+    return list(compress(files, passed.to_pylist())), keys.filter(passed)
+
+
+def _columns_in(filters: Sequence[Filter]) -> set[str]:
+    return {column for column, _, _ in filters}
 
 
 def _width(stored: pa.DataType) -> float:
