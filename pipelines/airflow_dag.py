@@ -10,6 +10,7 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
 DECLINED = 3
+TODAY = "(dag_run.logical_date or dag_run.run_after).strftime('%Y-%m-%d')"  # a manual run has no logical date, nor `ds`
 
 with DAG("nightly_anomalies", schedule="30 2 * * *", start_date=datetime(2013, 1, 1, tzinfo=UTC), catchup=False):
     BashOperator(
@@ -17,9 +18,9 @@ with DAG("nightly_anomalies", schedule="30 2 * * *", start_date=datetime(2013, 1
         bash_command='pgm-dask run "$PIPELINE" --set since="$SINCE" --set day="$DAY" --set until="$UNTIL"',
         env={
             "PIPELINE": str(Path(__file__).with_name("nightly-anomalies.toml")),
-            "SINCE": "{{ macros.ds_add(ds, -29) }}",
-            "DAY": "{{ macros.ds_add(ds, -1) }}",
-            "UNTIL": "{{ ds }}",
+            "SINCE": "{{ macros.ds_add(" + TODAY + ", -29) }}",
+            "DAY": "{{ macros.ds_add(" + TODAY + ", -1) }}",
+            "UNTIL": "{{ " + TODAY + " }}",
         },
         append_env=True,
         skip_on_exit_code=DECLINED,  # the published model stays and has scored the day, so a retry would not help

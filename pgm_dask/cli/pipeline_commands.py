@@ -43,7 +43,8 @@ def run(
     if workers is not None or scheduler is not None:
         pipeline = replace(pipeline, cluster={"workers": workers, "scheduler": scheduler})
     outcome = run_pipeline(pipeline, _log, force=force)
-    say(outcome.sentence)
+    for line in outcome.lines:
+        say(line)
     if outcome.declined:
         raise Exit(DECLINED)
 
@@ -54,6 +55,7 @@ def rollback(
         str | None, Argument(metavar="[RUN]", help="A run's folder or number. Default: the one published before.")
     ] = None,
     parameters: Parameters = None,
+    storage: arguments.Storage = None,
 ) -> None:
     """Publish the model of an earlier run again.
 
@@ -66,7 +68,8 @@ def rollback(
     from pgm_dask.pipeline.pipeline_file import publish_folder
     from pgm_dask.pipeline.store import open_store
 
-    with open_store(publish_folder(file, dict(map(_parameter, parameters or []))), _log) as store:
+    folder, options = publish_folder(file, dict(map(_parameter, parameters or [])))
+    with open_store(folder, options | (arguments.storage(storage) or {}), _log) as store:
         say(f"Rolled back: current.pgm is the model of run {store.roll_back(run).name}.")
 
 

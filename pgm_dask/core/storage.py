@@ -49,6 +49,23 @@ def real_path(path: str) -> str:
     return os.path.realpath(path).replace(os.sep, "/")
 
 
+@contextmanager
+def as_os_errors() -> Iterator[None]:
+    """Each store has exceptions of its own, whose text may quote credentials. Here they all become OSError."""
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, ImportError) else http_status(error) or type(error).__name__
+        raise OSError(None, cause) from None
+
+
+def http_status(error: BaseException | None) -> str | None:
+    """Such as "HTTP 403", if that is what the error reports."""
+    return f"HTTP {status}" if isinstance(status := getattr(error, "status", None), int) else None
+
+
 @dataclass(frozen=True)
 class Place:
     """A file or folder that we write, which need not exist yet."""
@@ -70,9 +87,11 @@ class Place:
     def __truediv__(self, name: str) -> "Place":
         return replace(self, path=f"{self.path}/{name}")
 
+    @as_os_errors()
     def read(self) -> bytes:
         return bytes(self.filesystem.cat_file(self.path))
 
+    @as_os_errors()
     def write(self, data: bytes) -> None:
         """Readers see the earlier file or the whole new one, whenever the writer stops."""
         if not self.is_local:
@@ -99,7 +118,7 @@ class Place:
         return replace(self, path=posixpath.join(posixpath.dirname(self.path), f".{uuid.uuid4().hex}.staging"))
 
     def discard(self) -> None:
-        with suppress(OSError):  # a hidden leftover must not mask the job's own outcome
+        with suppress(OSError), as_os_errors():  # a hidden leftover must not mask the job's own outcome
             if self.filesystem.isfile(self.path):
                 self.filesystem.rm_file(self.path)
             elif self.is_local:  # moved first, since tasks that are still running may add to it
@@ -109,33 +128,18 @@ class Place:
                 self.delete(self.names())
                 self.filesystem.rmdir(self.path)
 
+    @as_os_errors()
     def names(self) -> set[str]:
         """What the folder holds now."""
         self.filesystem.invalidate_cache()
         entries = self.filesystem.ls(self.path, detail=False) if self.filesystem.isdir(self.path) else []
         return {posixpath.basename(entry.rstrip("/")) for entry in entries if entry.rstrip("/") != self.path}
 
+    @as_os_errors()
     def delete(self, names: set[str]) -> None:
         """File by file: a filesystem's `rm` would take brackets in the path as a pattern."""
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             list(pool.map(self.filesystem.rm_file, [(self / name).path for name in names]))
-
-
-@contextmanager
-def as_os_errors() -> Iterator[None]:
-    """Each store has exceptions of its own, whose text may quote credentials. Here they all become OSError."""
-    try:
-        yield
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:
-        cause = str(error) if isinstance(error, ImportError) else http_status(error) or type(error).__name__
-        raise OSError(None, cause) from None
-
-
-def http_status(error: BaseException | None) -> str | None:
-    """Such as "HTTP 403", if that is what the error reports."""
-    return f"HTTP {status}" if isinstance(status := getattr(error, "status", None), int) else None
 
 
 def read_bytes(location: Location, storage_options: dict[str, Any] | None = None) -> bytes:

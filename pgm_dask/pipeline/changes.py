@@ -41,16 +41,21 @@ def _drift(old: Variable, new: Variable) -> dict[str, Any] | None:
     """The `distance` is a difference in probability: of being null, of a set of labels, or of a range."""
     if family(old.dtype) != family(new.dtype) or (old.kind == "categorical") != (new.kind == "categorical"):
         return {"column": new.name, "in": "kind", "distance": 1.0}
-    found = {"nulls": _between_shares(*(_null_counts(variable) for variable in (old, new)))}
+    found = {"nulls": _between_shares(*(null_counts(variable) for variable in (old, new)))}
     if new.kind == "categorical":
-        found["values"] = _between_shares(_label_counts(old), _label_counts(new))
+        found["values"] = _between_shares(label_counts(old), label_counts(new))
     else:
         found["values"] = _between_cdfs(old, new)
     drifts = [(distance, what) for what, (distance, noise) in found.items() if distance > noise + _LEAST_DRIFT]
     return {"column": new.name, "in": max(drifts)[1], "distance": max(drifts)[0]} if drifts else None
 
 
-def _null_counts(variable: Variable) -> dict[Any, int]:
+def own_distribution(variable: Variable) -> Distribution:
+    """That of its training rows, which a dependency network has too."""
+    return Distribution(whole(variable), variable.marginal(smooth=False))
+
+
+def null_counts(variable: Variable) -> dict[Any, int]:
     rows = int(variable.counts.sum()) + variable.nulls
     return {"null": rows - _observed(variable), "observed": _observed(variable)}
 
@@ -59,7 +64,7 @@ def _observed(variable: Variable) -> int:
     return int(variable.counts[: variable.size - variable.null_is_state].sum())
 
 
-def _label_counts(variable: Variable) -> dict[Any, int]:
+def label_counts(variable: Variable) -> dict[Any, int]:
     assert isinstance(variable, Labelled)
     return dict(zip(variable.labels.to_pylist(), variable.counts.tolist(), strict=False))  # a null state comes last
 
@@ -74,7 +79,7 @@ def _between_shares(old: dict[Any, int], new: dict[Any, int]) -> tuple[float, fl
 
 def _between_cdfs(old: Variable, new: Variable) -> tuple[float, float]:
     """The Kolmogorov-Smirnov distance, and what noise alone seldom passes."""
-    both = [Distribution(whole(variable), variable.marginal(smooth=False)) for variable in (old, new)]
+    both = [own_distribution(variable) for variable in (old, new)]
     points = {one.quantile(float(share)) for one in both for share in _QUANTILES}
     distance = max(abs(both[0].cdf(point) - both[1].cdf(point)) for point in points)
     return distance, _KOLMOGOROV * math.sqrt(1 / _observed(old) + 1 / _observed(new))

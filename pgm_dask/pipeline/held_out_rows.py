@@ -1,4 +1,7 @@
-"""Which rows a run holds out, and which of them the published model did not learn from either."""
+"""The rows that a run sets aside, in one pass over the input: those that it holds out, and samples for `alerts`.
+
+Of the held-out rows, it also finds those that the published model did not learn from either.
+"""
 
 import io
 from dataclasses import asdict, dataclass, replace
@@ -6,21 +9,26 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pgm_dask.columns.axis import family
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Ints
 from pgm_dask.core.errors import DataError
-from pgm_dask.core.storage import write_atomically
 from pgm_dask.engine.runner import Runner
 from pgm_dask.learning.common_options import CommonOptions, plan_columns
+from pgm_dask.pipeline.arrivals import arrivals
 from pgm_dask.pipeline.pipeline_file import Pipeline
-from pgm_dask.pipeline.store import Run
-from pgm_dask.tables.holdout import Drawn, Holdout, Without, count_rows, draw, take
+from pgm_dask.pipeline.store import Run, read_if_there
+from pgm_dask.tables.holdout import Drawn, Holdout, Without, count_rows, scan, take
+from pgm_dask.tables.row_hashes import Census
+from pgm_dask.tables.schemas import is_unreadable, require_readable
 from pgm_dask.tables.source import Source
 
 _MOST_ROWS, _MOST_VALUES = 100_000, 2**24  # held out, since they come to the driver
-_DRAWN = "held-out.npz"
+_MOST_EXAMINED_ROWS = 20_000  # of the new rows, and of the old; a share is then known to about 0.01
+_DRAWN, _CENSUS = "held-out.npz", "census.npz"
+_NO_POSITIONS = np.empty(0, np.int64)  # a saved census needs none
 
 
 @dataclass(frozen=True)
@@ -28,44 +36,84 @@ class Split:
     training: Source
     held_out: pd.DataFrame
     unseen_by_both: pd.DataFrame | None  # None if no rows can be known to be
+    new_rows: pd.DataFrame  # a sample of those that have arrived since the published run
+    old_rows: pd.DataFrame  # a sample of the others, in the order of time as far as that is known
+    repeated: float  # see `Arrivals`
     record: dict[str, Any]
 
 
 def hold_out(runner: Runner, source: Source, pipeline: Pipeline, run: Run, published: Run | None) -> Split:
     """Rows that the published run held out are held out again, also if it chose them by other columns."""
-    usable = {field.name for field in source.schema if family(field.type)}
-    columns = [name for name in plan_columns(source, cast(CommonOptions, pipeline.options)) if name in usable]
+    usable = {field.name for field in source.schema if family(field.type) and not is_unreadable(field)}
+    plans = plan_columns(source, cast(CommonOptions, pipeline.options))
+    columns = [name for name in require_readable(pa.schema(map(source.schema.field, plans))).names if name in usable]
     key = settings.names("key under [evaluate]", pipeline.evaluate["key"], usable)
-    if not (rows := count_rows(runner, source)):
+    if not columns:
+        raise DataError(f"{source.name} has no rows, or no usable column. Give it categories, numbers or times.")
+    if not (rows := count_rows(runner, source, columns[0])):
         raise DataError(f"{source.name} has no rows. Check the path and any filters.")
-    share = min(pipeline.evaluate["holdout"], min(_MOST_ROWS, _MOST_VALUES // max(len(columns), 1)) / rows)
     filtered = [name for name, _, _ in pipeline.input["filters"] if name in usable]  # a date tells equal rows apart
-    holdout = Holdout(share, sorted(key or {*columns, *filtered}), bool(key))
-    record = {"input_rows": rows, "holdout": asdict(holdout)}
-    if not share or not columns:
-        return Split(source, pd.DataFrame(), None, record)
+    hashed = sorted({*columns, *filtered})
+    share = min(pipeline.evaluate["holdout"], min(_MOST_ROWS, _MOST_VALUES // len(columns)) / rows)
+    holdouts, counted = [Holdout(share, sorted(key) or hashed, bool(key))], [hashed]
     earlier = Holdout(**published.record["holdout"]) if published else None
-    if published and earlier and earlier.share and usable.issuperset(earlier.columns):
-        earlier = replace(earlier, share=min(earlier.share, share))
-        own, again = draw(runner, source, [holdout, earlier])
-        unseen = _unseen_by(published, earlier, again, rows)
-    else:
-        [own], unseen = draw(runner, source, [holdout]), None
-    content = io.BytesIO()
-    np.savez(content, positions=own.positions, draws=own.draws)
-    write_atomically(run.folder / _DRAWN, content.getvalue())
-    positions = own.positions if unseen is None else np.union1d(own.positions, unseen)
-    taken = take(runner, source, columns, positions)
-    shared = None if unseen is None else taken.loc[unseen]
-    return Split(Without(source, positions), taken.loc[own.positions], shared, record)
+    if earlier and share and earlier.share and usable.issuperset(earlier.columns):
+        holdouts.append(replace(earlier, share=min(earlier.share, share)))
+    hashed_before, before = _census_of(published) if published else ([], None)
+    if not usable.issuperset(hashed_before):
+        before = None
+    elif before and hashed_before != hashed:
+        counted.append(hashed_before)
+
+    (own, *again), censuses, _ = scan(runner, source, holdouts, counted)
+    _save(run, _DRAWN, **own._asdict())
+    _save(run, _CENSUS, draws=censuses[0].draws, copies=censuses[0].copies, limit=censuses[0].limit)
+    if published and "hashed" not in published.record and censuses[-1].copies.sum() > 1.05 * len(censuses[-1].copies):
+        before = None  # version 1 did not count copies, which would pass for new rows
+    unseen = _unseen_by(published, holdouts[1], again[0], rows) if published and again else None
+    found = arrivals(
+        before, censuses[-1], min(_MOST_EXAMINED_ROWS, _MOST_VALUES // 4 // len(hashed)) if published else 0
+    )
+    withheld = own.positions if unseen is None else np.union1d(own.positions, unseen)
+    taken = take(runner, source, hashed, np.unique(np.concatenate([withheld, found.new, found.old])))
+    dates = [name for name in (*filtered, *columns) if family(source.schema.field(name).type) == "dates"]
+    return Split(
+        training=Without(source, withheld) if share else source,
+        held_out=taken.loc[own.positions, columns],
+        unseen_by_both=None if unseen is None else taken.loc[unseen, columns],
+        new_rows=taken.loc[found.new, columns],
+        old_rows=taken.loc[found.old[np.argsort(found.old_order)]].sort_values(dates[:1], kind="stable")[columns],
+        repeated=found.repeated,
+        record={"input_rows": rows, "new_rows": found.new_rows, "hashed": hashed, "holdout": asdict(holdouts[0])},
+    )
+
+
+def _census_of(run: Run) -> tuple[list[str], Census | None]:
+    """With the columns that it hashed. A run of version 1 took none, but its held-out rows are a small one."""
+    if saved := _load(run, _CENSUS):
+        return run.record["hashed"], Census(saved["draws"], saved["copies"], _NO_POSITIONS, float(saved["limit"]), 0)
+    holdout = Holdout(**run.record["holdout"])
+    if holdout.is_key or not (saved := _load(run, _DRAWN)) or not holdout.share:
+        return [], None
+    draws = np.unique(saved["draws"])
+    return holdout.columns, Census(draws, np.ones(len(draws), np.int64), _NO_POSITIONS, holdout.share, 0)
+
+
+def _save(run: Run, name: str, **arrays: Any) -> None:
+    np.savez_compressed(content := io.BytesIO(), **arrays)
+    (run.folder / name).write(content.getvalue())
+
+
+def _load(run: Run, name: str) -> dict[str, Any]:
+    content = read_if_there(run.folder / name)
+    return dict(np.load(io.BytesIO(content))) if content else {}
 
 
 def _unseen_by(published: Run, holdout: Holdout, now: Drawn, rows: int) -> Ints:
     """The rows that its hash picks now; but an edited row has a new hash, so where no row has moved, places decide."""
-    if holdout.is_key or not (published.folder / _DRAWN).exists():
+    if holdout.is_key or not (saved := _load(published, _DRAWN)):
         return now.positions
-    with np.load(published.folder / _DRAWN) as saved:
-        then = Drawn(**saved).below(holdout.share)
+    then = Drawn(**saved).below(holdout.share)
     _, before, after = np.intersect1d(then.draws, now.draws, return_indices=True)
     if (then.positions[before] != now.positions[after]).any():
         return now.positions

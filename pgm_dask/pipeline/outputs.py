@@ -3,30 +3,30 @@
 from collections.abc import Callable
 from typing import Any
 
-import fsspec
-
 import pgm_dask
 from pgm_dask.asking.answered_tables import rows_for, scores
-from pgm_dask.core.storage import without_credentials
+from pgm_dask.core.storage import filesystem_of, without_credentials
 from pgm_dask.pipeline.pipeline_file import Pipeline, Table
 from pgm_dask.pipeline.store import Run, Store, fingerprint
 from pgm_dask.tables.files import explained
+from pgm_dask.tables.writing import Written
 
 
-def write_scores(pipeline: Pipeline, store: Store, run: Run, client: Callable[[], Any]) -> str | None:
-    """Returns what was done, if anything."""
+def write_scores(pipeline: Pipeline, store: Store, run: Run, client: Callable[[], Any]) -> Written | None:
+    """Returns what was written, if anything."""
     if (table := pipeline.score) is None:
         return None
-    model = pgm_dask.load(store.model)
-    source = rows_for(model, table["path"], pipeline.storage_options, table["filters"])
-    stamp = fingerprint(run.record["model_sha256"], table, [vars(file) for file in source.files()])
-    if store.recall("scores") == stamp and _exists(table, pipeline):
+    model, options = store.published_model(), pipeline.storage_options
+    source = rows_for(model, table["path"], options, table["filters"])
+    provenance, files = {"run": run.name, "model_sha256": run.record["model_sha256"]}, source.files()
+    stamp, earlier = fingerprint(provenance["model_sha256"], table, [vars(f) for f in files]), store.recall("scores")
+    if earlier == stamp and all(file.version for file in files) and _exists(table, pipeline):
         return None
     answers = scores(model, table["surprise"], table["prefix"])
     store.remember("scores", "")  # a kill may leave either the old output or the new
-    rows = answers.write(source, table["output"], {}, client=client(), storage_options=pipeline.storage_options).rows
-    store.remember("scores", stamp)
-    return f"Scored {rows:,} rows into {without_credentials(table['output'])}"
+    written = answers.write(source, table["output"], provenance, client=client(), storage_options=options)
+    store.remember("scores", earlier if written.kept_earlier else stamp)
+    return written
 
 
 def write_report(pipeline: Pipeline, store: Store, run: Run) -> str | None:
@@ -41,7 +41,7 @@ def write_report(pipeline: Pipeline, store: Store, run: Run) -> str | None:
         evaluation[f"Held-out {fit['measure'].replace('_', '-')}, nats a row"] = fit["likelihood"]
     store.remember("report", "")
     pgm_dask.write_report(
-        pgm_dask.load(store.model),
+        store.published_model(),
         table["output"],
         target=table.get("target"),
         evaluation=evaluation,
@@ -53,6 +53,6 @@ def write_report(pipeline: Pipeline, store: Store, run: Run) -> str | None:
 
 def _exists(table: Table, pipeline: Pipeline) -> bool:
     with explained("reach", table["output"]):
-        filesystem, path = fsspec.url_to_fs(table["output"], **pipeline.storage_options)
+        filesystem, path = filesystem_of(table["output"], pipeline.storage_options)
         filesystem.invalidate_cache()
         return bool(filesystem.exists(path))

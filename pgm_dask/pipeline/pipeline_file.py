@@ -25,7 +25,8 @@ class Pipeline:
     kind: str
     options: Table  # of the learner
     evaluate: Table
-    publish: Path
+    publish: str  # a folder, or an s3:// URL
+    keep: int | None  # runs
     score: Table | None
     report: Table | None
     cluster: Table
@@ -45,6 +46,7 @@ def _is_filter(value: Any) -> bool:
 
 
 _TEXT: Rule = "text in quotes", _is_text
+_COUNT: Rule = "a whole number, at least 1", lambda value: type(value) is int and value > 0
 _NAMES: Rule = "a list of column names", _list_of(_is_text)
 _PATHS: Rule = "a path or a list of paths", lambda value: _is_text(value) or (_list_of(_is_text)(value) and value != [])
 _FILTERS: Rule = 'a list of conditions, such as [["age", ">=", 18]]', _list_of(_is_filter)
@@ -55,8 +57,9 @@ _RULES: dict[str, dict[str, Rule]] = {
         "holdout": ("a share from 0 to 0.5", lambda value: type(value) in (int, float) and 0 <= value <= 0.5),
         "margin": ("a number, at least 0", lambda value: type(value) in (int, float) and value >= 0),
         "key": _NAMES,
+        "on_alert": ('"warn" or "decline"', lambda value: value in ("warn", "decline")),
     },
-    "publish": {"path": _TEXT},
+    "publish": {"path": _TEXT, "keep": _COUNT},
     "score": {
         "path": _PATHS,
         "filters": _FILTERS,
@@ -65,7 +68,7 @@ _RULES: dict[str, dict[str, Rule]] = {
         "prefix": _TEXT,
     },
     "report": {"output": _TEXT, "target": _TEXT},
-    "cluster": {"workers": ("a whole number, at least 1", lambda v: type(v) is int and v > 0), "scheduler": _TEXT},
+    "cluster": {"workers": _COUNT, "scheduler": _TEXT},
 }
 _TABLES = (*_RULES, "model", "parameters", "storage_options")
 _ALWAYS = ("input", "model", "publish")
@@ -89,10 +92,11 @@ def read_pipeline(file: Path, parameters: Mapping[str, str]) -> Pipeline:
         input=_located(file, {"filters": []} | tables["input"]),
         kind=options.pop("kind"),
         options=options,
-        evaluate={"holdout": 0.1, "margin": None, "key": []} | tables.get("evaluate", {}),
+        evaluate={"holdout": 0.1, "margin": None, "key": [], "on_alert": "warn"} | tables.get("evaluate", {}),
         publish=publish,
+        keep=tables["publish"].get("keep"),
         score=score and _located(file, {"filters": [], "surprise": False, "prefix": ""} | score),
-        report=None if report is None else _located(file, {"output": str(publish / "report.html")} | report),
+        report=None if report is None else _located(file, {"output": f"{publish}/report.html"} | report),
         cluster=tables.get("cluster", {}),
         storage_options=tables.get("storage_options", {}),
     )
@@ -100,12 +104,13 @@ def read_pipeline(file: Path, parameters: Mapping[str, str]) -> Pipeline:
     return pipeline
 
 
-def publish_folder(file: Path, parameters: Mapping[str, str]) -> Path:
-    """Needs only the parameters in that one path."""
+def publish_folder(file: Path, parameters: Mapping[str, str]) -> tuple[str, Table]:
+    """With its storage options. Needs only the parameters in those."""
     tables = _read(file)
     _check(tables, file)
-    path = _filled(tables["publish"]["path"], tables.get("parameters", {}) | dict(parameters), file)
-    return _publish_folder(file, path)
+    parameters = tables.get("parameters", {}) | dict(parameters)
+    folder = _publish_folder(file, _filled(tables["publish"]["path"], parameters, file))
+    return folder, _filled(tables.get("storage_options", {}), parameters, file) if "://" in folder else {}
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -178,13 +183,13 @@ def _beside(file: Path, path: str) -> str:
     return path if "://" in path else os.path.realpath(file.parent / os.path.expanduser(path))
 
 
-def _publish_folder(file: Path, path: str) -> Path:
-    if "://" in path:
+def _publish_folder(file: Path, path: str) -> str:
+    if "://" in path and not path.startswith(("s3://", "s3a://")):
         raise SettingsError(
             f"In {file}, path under [publish] is the URL {without_credentials(path)}, where runs could not take turns. "
-            "Name a local or mounted folder, and copy current.pgm from it."
+            "Name a local or mounted folder, or an s3:// URL."
         )
-    return Path(_beside(file, path))
+    return _beside(file, path).rstrip("/")
 
 
 def _refuse_contradictions(pipeline: Pipeline, file: Path) -> None:
@@ -193,7 +198,7 @@ def _refuse_contradictions(pipeline: Pipeline, file: Path) -> None:
     if pipeline.kind == "dn" and pipeline.score and pipeline.score["surprise"]:
         raise SettingsError(f"In {file}, surprise under [score] needs a joint model. Choose another kind than dn.")
     inputs = [path for table in (pipeline.input, pipeline.score) if table for path in table["path"]]
-    outputs = [str(pipeline.publish), *(table["output"] for table in (pipeline.score, pipeline.report) if table)]
+    outputs = [pipeline.publish, *(table["output"] for table in (pipeline.score, pipeline.report) if table)]
     for read, written in ((read, written) for read in inputs for written in outputs):
         if Path(written).is_relative_to(read):
             raise SettingsError(

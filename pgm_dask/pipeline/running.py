@@ -1,4 +1,4 @@
-"""The steps of a run, in order: hold out, learn, evaluate, compare, publish, score, report."""
+"""The steps of a run, in order: hold out, learn, evaluate, alert, compare, publish, score, report, prune."""
 
 import platform
 import time
@@ -13,9 +13,12 @@ import pgm_dask
 from pgm_dask.catalogue import learner
 from pgm_dask.core import settings
 from pgm_dask.core.errors import PgmError
+from pgm_dask.core.model_file import to_bytes
+from pgm_dask.core.storage import without_credentials
 from pgm_dask.core.words import counted
 from pgm_dask.engine.connecting import connected, open_runner
 from pgm_dask.pipeline import evaluation, outputs
+from pgm_dask.pipeline.alerts import examine
 from pgm_dask.pipeline.changes import changes
 from pgm_dask.pipeline.held_out_rows import hold_out
 from pgm_dask.pipeline.pipeline_file import Pipeline
@@ -28,13 +31,13 @@ _LIBRARIES = ("dask", "numba", "numpy", "pandas", "pyarrow")
 
 @dataclass(frozen=True)
 class RunResult:
-    sentence: str
+    lines: list[str]  # alerts and other things that someone should see, and last a sentence of outcome
     declined: bool
 
 
 def run_pipeline(pipeline: Pipeline, log: Log, *, force: bool) -> RunResult:
-    """With `force`, it learns from unchanged input too, and publishes whatever the comparison says."""
-    with open_store(pipeline.publish, log) as store, ExitStack() as stack:
+    """With `force`, it learns from unchanged input too, and publishes whatever the comparison and alerts say."""
+    with open_store(pipeline.publish, pipeline.storage_options, log) as store, ExitStack() as stack:
         client = cache(lambda: stack.enter_context(connected(**pipeline.cluster)))  # started only if there is work
         return _Steps(pipeline, store, client, log, force).run()
 
@@ -50,16 +53,21 @@ class _Steps:
 
     def run(self) -> RunResult:
         source, facts = self._read()
-        earlier = None if self.force else self._same_as(facts["fingerprint"])
+        is_known = all(file.version for file in source.files())  # or a change would go unnoticed for ever
+        earlier = None if self.force or not is_known else self._same_as(facts["fingerprint"])
         run = earlier or self._new_run(source, facts)
         if run.record["status"] == "accepted":  # it is current, though a kill may have kept it from saying so
             run.note(status="published")
         current = self.store.current()
         assert current is not None
-        self._write_outputs(current)
+        declined = run.record["status"] == "declined"
+        lines = [f"Alert: {alert['message']}." for alert in run.record.get("alerts", []) if declined or not earlier]
+        lines += self._write_outputs(current)
         if not earlier:
             run.note(timings=self.timings)
-        return RunResult(_sentence(run, current, is_new=not earlier), run.record["status"] == "declined")
+        if self.pipeline.keep and (removed := self.store.prune(self.pipeline.keep, current)):
+            self.log(f"Removed {counted(removed, 'old run')}")
+        return RunResult([*lines, _sentence(run, current, is_new=not earlier)], declined)
 
     def _read(self) -> tuple[Source, dict[str, Any]]:
         pipeline, filters = self.pipeline, self.pipeline.input["filters"]
@@ -69,8 +77,11 @@ class _Steps:
             settings.names("target under [report]", pipeline.report["target"], source.schema.names)
         margin = pipeline.evaluate["margin"]
         evaluate = pipeline.evaluate | {"margin": str(margin) if margin == float("inf") else margin}  # JSON has no inf
+        if evaluate["on_alert"] == "warn":  # left out, as in version 1, whose fingerprints then still match
+            del evaluate["on_alert"]
         chosen = {"model": {"kind": pipeline.kind} | pipeline.options, "evaluate": evaluate}
         inputs = {"path": source.name, "filters": filters, "files": [vars(file) for file in source.files()]}
+        inputs |= {"snapshot": source.snapshot} if source.snapshot else {}
         return source, {"fingerprint": fingerprint(inputs, chosen), "settings": chosen, "inputs": inputs}
 
     def _same_as(self, wanted: str) -> Run | None:
@@ -92,7 +103,7 @@ class _Steps:
             # Only our own messages are known to be free of credentials.
             reason = str(error) if isinstance(error, PgmError) else type(error).__name__
             with suppress(OSError):
-                run.model.unlink(missing_ok=True)  # which frees a full disk for the record
+                run.model.discard()  # which frees a full disk for the record
                 run.note(status="failed", reason=reason, timings=self.timings)
             raise
         if run.record["status"] == "accepted":
@@ -102,13 +113,13 @@ class _Steps:
 
     def _learn_and_evaluate(self, run: Run, source: Source, previous: Run | None) -> None:
         pipeline, client = self.pipeline, self.client()
-        published = pgm_dask.load(self.store.model) if previous else None
+        published = self.store.published_model() if previous else None
         with self._timed("hold_out"), open_runner(client, None) as runner:
             split = hold_out(runner, source, pipeline, run, previous)
         self.log(f"Learning a {pipeline.kind} model, with {counted(len(split.held_out), 'row')} held out")
         with self._timed("learn"):
             model = learner(pipeline.kind)(split.training, client=client, **pipeline.options)
-            model.save(run.model)
+            run.model.write(content := to_bytes(model))
         self.log(f"Learned {model!r}")
         with self._timed("evaluate"):
             found = {"held_out": evaluation.fit(model, split.held_out), "comparison": None} | changes(published, model)
@@ -116,29 +127,45 @@ class _Steps:
             if previous and published:
                 found["comparison"] = comparison = evaluation.compare(model, published, split.unseen_by_both)
                 reason = evaluation.objection(comparison, pipeline.evaluate["margin"], previous)
-            elif self.store.model.exists():
+            elif self.store.published_bytes() is not None:
                 found["comparison"] = {"skipped": "current.pgm came from no run in this folder"}
+        with self._timed("alerts"):
+            alerts, baseline = examine(model, published, previous, source.schema, split, pipeline.input["filters"])
+        if alerts and pipeline.evaluate["on_alert"] == "decline":
+            reason = reason or f"the input drew {counted(len(alerts), 'alert')}"
+        for alert in alerts:  # now, in case a later step fails
+            self.log(f"Alert: {alert['message']}")
         for line in _findings(found):
             self.log(line)
         run.note(
             status="declined" if reason and not self.force else "accepted",
             reason=reason,
             forced=self.force,
+            alerts=alerts,
+            baseline=baseline,
             **split.record,
             training_rows=model._schema.rows,
             left_out=model.left_out,
-            model_sha256=digest(run.model.read_bytes()),
+            model_sha256=digest(content),
             **found,
             timings=self.timings,
         )
 
-    def _write_outputs(self, current: Run) -> None:
+    def _write_outputs(self, current: Run) -> list[str]:
+        """Returns what deserves a look."""
         with self._timed("score"):
-            if done := outputs.write_scores(self.pipeline, self.store, current, self.client):
-                self.log(done)
+            written = outputs.write_scores(self.pipeline, self.store, current, self.client)
+        output = without_credentials(self.pipeline.score["output"]) if self.pipeline.score else ""
+        if written and not written.kept_earlier:
+            self.log(f"Scored {counted(written.rows, 'row')} into {output}")
         with self._timed("report"):
             if done := outputs.write_report(self.pipeline, self.store, current):
                 self.log(done)
+        if not written or written.rows:
+            return []
+        return [
+            f"There are no rows to score, so {output} {'keeps the old scores' if written.kept_earlier else 'is empty'}."
+        ]
 
     @contextmanager
     def _timed(self, step: str) -> Iterator[None]:

@@ -1,30 +1,27 @@
-"""Held-out rows that stay held out when a table grows, slides, or is rewritten in another order.
+"""Held-out rows that stay held out from run to run, since `row_hashes` chooses them. Pipelines use them.
 
-A row's draw is a hash of its values. Copies of a row each get their own draw, or a table with few distinct rows would
-lose some of them altogether. Published runs rely on the draws, so a change to the hash needs a new record version.
+Copies of a row each get their own draw, or a table with few distinct rows would lose some of them altogether.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from pgm_dask.columns.axis import Axis, family
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.seeds import within
 from pgm_dask.engine.runner import Runner
 from pgm_dask.tables import partitions
 from pgm_dask.tables.files import FileRecord
 from pgm_dask.tables.frames import wrap
+from pgm_dask.tables.row_hashes import Census, Hashes, draws_of, row_hashes
 from pgm_dask.tables.schemas import value_type
 from pgm_dask.tables.source import Compute, Source, Stripe
-
-Hashes = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -35,14 +32,13 @@ class Holdout:
     columns: list[str]  # that are hashed
     is_key: bool  # if so, rows that agree in them go together
 
-    def drawn(self, table: pa.Table, part: int) -> "Drawn":
-        hashes = np.zeros(table.num_rows, np.uint64)
-        for name in self.columns:
-            hashes = _mixed(hashes ^ _hashes(table[name].combine_chunks()))
+    def drawn(self, hashes: Hashes, part: int) -> "Drawn":
+        """From the hashes of one partition's rows, and its number."""
+        copies = None
         if not self.is_key:
             copies = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
-            hashes ^= _mixed(np.where(copies > 0, copies + np.uint64(part << 32), copies))
-        return Drawn(np.arange(table.num_rows), _mixed(hashes) / 2.0**64).below(self.share)
+            copies = np.where(copies > 0, copies + np.uint64(part << 32), copies)
+        return Drawn(np.arange(len(hashes)), draws_of(hashes, copies)).below(self.share)
 
 
 class Drawn(NamedTuple):
@@ -55,24 +51,24 @@ class Drawn(NamedTuple):
         return Drawn(self.positions[self.draws < share], self.draws[self.draws < share])
 
 
-def count_rows(runner: Runner, source: Source) -> int:
-    return sum(stripe.rows for stripe in _stripes(runner, source, source.schema.names[:1]))
+class Scan(NamedTuple):
+    drawn: list[Drawn]  # for each hold-out
+    censuses: list[Census]  # for each list of columns
+    rows: int
 
 
-def draw(runner: Runner, source: Source, holdouts: Sequence[Holdout]) -> list[Drawn]:
-    """The rows that each hold-out takes, in one pass."""
-    tables = partitions.tables(source.frame(sorted({name for holdout in holdouts for name in holdout.columns})))
-    shared = runner.share(holdouts)
-    tasks = [runner.task("draw", _draw, table, part, shared) for part, table in enumerate(tables)]
-    counts, found = zip(*runner.compute(tasks, "Choosing held-out rows"), strict=True)
-    starts = np.cumsum([0, *counts[:-1]])
-    return [
-        Drawn(
-            np.concatenate([start + part.positions for start, part in zip(starts, parts, strict=True)]),
-            np.concatenate([part.draws for part in parts]),
-        )
-        for parts in zip(*found, strict=True)
-    ]
+def count_rows(runner: Runner, source: Source, column: str) -> int:
+    return sum(stripe.rows for stripe in _stripes(runner, source, [column]))
+
+
+def scan(runner: Runner, source: Source, holdouts: Sequence[Holdout], counted: Sequence[list[str]] = ()) -> Scan:
+    """In one pass: the rows that each hold-out takes, and a census by each list of columns in `counted`."""
+    names = sorted({name for columns in (*counted, *(holdout.columns for holdout in holdouts)) for name in columns})
+    shared = runner.share((holdouts, counted))
+    tables = partitions.tables(source.frame(names))
+    tasks = [runner.task("draw", _scan, table, part, shared) for part, table in enumerate(tables)]
+    found: Scan = runner.compute([runner.reduce("draw", _joined, tasks)], "Choosing held-out rows")[0]
+    return found
 
 
 def take(runner: Runner, source: Source, columns: Sequence[str], positions: Ints) -> pd.DataFrame:
@@ -92,35 +88,30 @@ def _stripes(runner: Runner, source: Source, columns: Sequence[str]) -> list[Str
     return source.stripes(columns, threads=runner.threads, compute=lambda tasks: runner.compute(tasks, "Counting rows"))
 
 
-def _draw(table: pa.Table, part: int, holdouts: Sequence[Holdout]) -> tuple[int, list[Drawn]]:
-    return table.num_rows, [holdout.drawn(table, part) for holdout in holdouts]
+def _scan(table: pa.Table, part: int, wanted: tuple[Sequence[Holdout], Sequence[list[str]]]) -> Scan:
+    holdouts, counted = wanted
+    hashes = cache(lambda *columns: row_hashes(table, columns))
+    drawn = [holdout.drawn(hashes(*holdout.columns), part) for holdout in holdouts]
+    return Scan(drawn, [Census.of(hashes(*columns)) for columns in counted], table.num_rows)
+
+
+def _joined(scans: list[Scan]) -> Scan:
+    starts = np.cumsum([0, *(one.rows for one in scans)])
+    drawn = [
+        Drawn(
+            np.concatenate([start + part.positions for start, part in zip(starts, parts, strict=False)]),
+            np.concatenate([part.draws for part in parts]),
+        )
+        for parts in zip(*(one.drawn for one in scans), strict=True)
+    ]
+    censuses = [Census.joined(parts) for parts in zip(*(one.censuses for one in scans), strict=True)]
+    return Scan(drawn, censuses, int(starts[-1]))
 
 
 def _take(tile: pa.Table, positions: Ints, schema: pa.Schema) -> dict[str, pa.Array]:
     """As plain values, since each tile has dictionaries of its own."""
     rows = tile.take(positions)
     return {name: rows[name].cast(value_type(schema.field(name).type)).combine_chunks() for name in rows.column_names}
-
-
-def _hashes(values: pa.Array) -> Hashes:
-    """Equal for equal values, whatever their width, unit or encoding. 0 for a null."""
-    if values.null_count == len(values):
-        return np.zeros(len(values), np.uint64)
-    if pa.types.is_dictionary(values.type):
-        distinct = np.append(_hashes(values.dictionary), np.uint64(0))
-        return np.asarray(distinct[values.indices.cast(pa.int64()).fill_null(-1).to_numpy()])
-    if family(values.type) in ("text", "bytes"):
-        encoded = values.cast(pa.large_binary()).dictionary_encode()
-        words = pd.util.hash_array(encoded.dictionary.to_numpy(zero_copy_only=False), categorize=False)
-        return np.asarray(np.append(words, np.uint64(0))[encoded.indices.fill_null(-1).to_numpy()])
-    numbers = values.cast(pa.int8()) if pa.types.is_boolean(values.type) else values
-    positions = Axis(numbers.type).positions(numbers).astype(np.float64) + 0.0  # -0.0 becomes 0.0
-    return np.where(np.isnan(positions), np.uint64(0), _mixed(positions.view(np.uint64)))
-
-
-def _mixed(bits: Hashes) -> Hashes:
-    """pandas scrambles integers one to one. It maps 0 to 0, hence the inversion."""
-    return np.asarray(pd.util.hash_array(~bits))
 
 
 class Without(Source):

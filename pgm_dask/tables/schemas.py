@@ -56,6 +56,10 @@ def unify(schemas: Iterable[tuple[str, pa.Schema]]) -> pa.Schema:
     return pa.schema([field for field in fields if not is_unnamed_index(field.name)])
 
 
+def is_unreadable(field: pa.Field) -> bool:
+    return UNREADABLE in (field.metadata or ())
+
+
 def require_readable(schema: pa.Schema) -> pa.Schema:
     for reason in _faults(schema).values():
         raise DataError(reason)
@@ -128,7 +132,7 @@ def recorded_ranges(schema: pa.Schema, rows: int) -> dict[str, range]:
 
 
 def _faults(schema: pa.Schema) -> dict[str, str]:
-    return {field.name: field.metadata[UNREADABLE].decode() for field in schema if UNREADABLE in (field.metadata or ())}
+    return {field.name: field.metadata[UNREADABLE].decode() for field in schema if is_unreadable(field)}
 
 
 def _notes(schema: pa.Schema, key: str) -> list[Any]:

@@ -31,6 +31,8 @@ SMALLEST = 'input.path = "data"\nmodel.kind = "bn"\npublish.path = "models"\n'
         (SMALLEST + "score = { path = 'new', output = 'data/scores' }", "its own input"),
         (SMALLEST.replace('"data"', '"."'), "its own input"),
         (SMALLEST.replace('"models"', '"memory://models"'), "local or mounted"),
+        (SMALLEST + "publish.keep = 0", "at least 1"),
+        (SMALLEST + "evaluate.on_alert = 'stop'", '"warn" or "decline"'),
         ("[input", "is not TOML"),
     ],
 )
@@ -51,4 +53,4 @@ def test_parameters_fill_values_and_stay_text(tmp_path):
     (file := tmp_path / "pipeline.toml").write_text(SMALLEST + text, encoding="utf-8-sig")
     pipeline = read_pipeline(file, {"one": "'] ${two}\n"})
     assert pipeline.input["filters"] == [["a", "in", ["'] ${two}\n", "$5", "${one}", "2"]]]
-    assert (pipeline.input["path"], pipeline.publish) == ([str(tmp_path / "data")], tmp_path / "models")
+    assert (pipeline.input["path"], pipeline.publish) == ([str(tmp_path / "data")], str(tmp_path / "models"))

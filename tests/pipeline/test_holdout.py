@@ -8,14 +8,15 @@ import pytest
 import pgm_dask as pgm
 from pgm_dask.engine.runner import Runner
 from pgm_dask.tables import tiling
-from pgm_dask.tables.holdout import Holdout, Without, draw, take
+from pgm_dask.tables.holdout import Holdout, Without, scan, take
 from pgm_dask.tables.opening import open_source
+from pgm_dask.tables.row_hashes import row_hashes
 from tests.pipeline.project import weather
 
 
 def divided(data, columns, share=0.1, is_key=False, filters=()):
     source = open_source(data, filters=filters)
-    [(positions, _)] = draw(Runner(False), source, [Holdout(share, columns, is_key)])
+    [(positions, _)] = scan(Runner(False), source, [Holdout(share, columns, is_key)]).drawn
     return Without(source, positions), take(Runner(False), source, source.schema.names, positions)
 
 
@@ -63,5 +64,8 @@ def test_rows_with_one_key_go_together():
     ],
 )
 def test_the_stored_type_does_not_change_the_draw(values, types):
-    drawn = [Holdout(0.5, ["x"], False).drawn(pa.table({"x": pa.array(values, dtype)}), 0) for dtype in types]
+    drawn = [
+        Holdout(0.5, ["x"], False).drawn(row_hashes(pa.table({"x": pa.array(values, dtype)}), ["x"]), 0)
+        for dtype in types
+    ]
     assert len({tuple(one.positions) for one in drawn}) == 1 and 30 < len(drawn[0].positions) < 70

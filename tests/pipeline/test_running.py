@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from distributed import get_task_stream
 
 import pgm_dask as pgm
@@ -295,3 +296,35 @@ def test_scores_and_report_follow_the_published_model(project):
     shutil.rmtree(project.folder / "scores")
     project.run()
     assert_scored(rows)
+
+
+def test_an_empty_window_keeps_the_old_scores_which_name_their_model(project):
+    window = '[score]\npath = "data"\nfilters = [["speed", ">", "${least}"]]\noutput = "scores"'
+    project.configure(more=window)
+    project.run("--set least=100")
+    before = pd.read_parquet(project.folder / "scores")
+    assert before.attrs == {key: project.records[0][key] for key in ("run", "model_sha256")}
+    for _ in range(2):
+        assert "no rows to score, so" in project.run("--set least=1000").out
+        pd.testing.assert_frame_equal(pd.read_parquet(project.folder / "scores"), before)
+
+
+def test_keep_removes_old_runs_but_never_the_current_one(published):
+    for options in ("max_parents = 0", "max_parents = 0\nseed = 1"):
+        published.configure(options, "keep = 1")
+        published.run(status=3)
+    assert [record["run"][:4] for record in published.records] == ["0001", "0003"]
+    published.configure("seed = 1", "keep = 1")
+    published.run()
+    assert [path.name[:4] for path in published.models.iterdir() if path.is_dir()] == ["0004"]
+
+
+def test_a_lake_tables_version_is_recorded(project):
+    shutil.rmtree(data := project.folder / "data")
+    write_deltalake(data, weather(2000, seed=0))
+    project.run()
+    DeltaTable(data).delete("lane = 1")
+    project.run("--force")
+    assert [record["inputs"]["snapshot"]["version"] for record in project.records] == [0, 1]
+    assert project.records[1]["input_rows"] == (weather(2000, seed=0)["lane"] > 1).sum()
+    assert "Nothing has changed" in project.run().out

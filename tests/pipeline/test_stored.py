@@ -1,8 +1,8 @@
-"""stored/1 was published with record version 1, and every later release must work with it.
+"""stored/N was published with record version N, and every later release must work with it.
 
-Never write it again once it is released. For a new version, add a folder:
+Never write one again once it is released. For a new version, add a folder:
 
-    python -m tests.pipeline.test_stored tests/pipeline/stored/2
+    python -m tests.pipeline.test_stored tests/pipeline/stored/3
 """
 
 import json
@@ -31,6 +31,7 @@ def test_a_folder_from_an_earlier_release_goes_on(version, tmp_path):
     comparison = project.records[3]["comparison"]  # the same rows are held out, and the stored model scores them alike
     assert comparison["rows"] == before["rows"]
     assert comparison["published_likelihood"] == pytest.approx(before["likelihood"])
+    assert project.records[3]["alerts"] == [] and (version == 1 or project.records[3]["new_rows"] == 0)
     assert isinstance(pgm.load(project.models / "current.pgm"), pgm.BayesianNetwork)
 
 

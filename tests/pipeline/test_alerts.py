@@ -1,0 +1,131 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pgm_dask.pipeline.arrivals import arrivals
+from pgm_dask.tables import row_hashes
+from pgm_dask.tables.row_hashes import Census
+from tests.pipeline.project import Project, weather
+
+ROWS, DAYS = 400, 8
+
+
+def day(number):
+    """With columns that move with time, each in its own way."""
+    date = pd.Timestamp("2024-01-24") + pd.Timedelta(days=number)
+    ids = number * ROWS + np.arange(ROWS)
+    return weather(ROWS, number).assign(at=date, iso=f"{date:%F}", month=date.month, id=ids, load=f"load {number}")
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("history"))
+    for number in range(DAYS):
+        project.put(f"day {number}", day(number))
+    project.configure(more="[evaluate]\nmargin = inf")
+    project.run()
+    return project
+
+
+@pytest.fixture
+def nightly(history, tmp_path):
+    """Its files have new paths and times, so only their rows can tell what is new."""
+    return Project(shutil.copytree(history.folder, tmp_path / "copy"))
+
+
+def alerts_of(project):
+    lines = project.run().out.splitlines()
+    alerts = project.records[-1]["alerts"]
+    assert lines[:-1] == [f"Alert: {alert['message']}." for alert in alerts]
+    return {(alert["kind"], alert["column"]) for alert in alerts}
+
+
+def test_sound_nights_raise_none(nightly):
+    for number in (DAYS, DAYS + 1):  # into a new month
+        nightly.put(f"day {number}", day(number))
+        (nightly.folder / "data" / f"day {number - DAYS}.parquet").unlink()
+        assert alerts_of(nightly) == set() and nightly.records[-1]["new_rows"] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("spoil", "expected"),
+    [
+        (
+            lambda rows: rows.assign(speed=rows.speed / 1.6, sky=rows.sky.str.title()),
+            {("values", "speed"), ("unseen_labels", "sky")},
+        ),
+        (
+            lambda rows: rows.assign(sky="rain", lane=rows.lane.where(rows.index % 3 > 0)),
+            {("values", "sky"), ("nulls", "lane")},
+        ),
+        (lambda rows: rows.drop(columns="wet"), {("emptied_column", "wet")}),
+        (
+            lambda rows: rows.assign(sky=rows.sky[::-1].array, speed=rows.speed.sample(frac=1, random_state=0).array),
+            set(),
+        ),
+        (lambda rows: pd.concat([rows, rows]), {("repeated_rows", None)}),
+        (lambda rows: day(DAYS - 1), {("repeated_rows", None)}),
+    ],
+)
+def test_a_fault_in_one_new_day_is_named(nightly, spoil, expected):
+    nightly.put("new", spoil(day(DAYS)))
+    found = alerts_of(nightly)
+    assert found - {("likelihood", None)} == expected and found
+
+
+def test_faults_of_the_whole_table_are_named(nightly):
+    shutil.rmtree(nightly.folder / "data")
+    rows = pd.concat(map(day, range(DAYS // 2)))
+    nightly.put("all", rows.drop(columns="wet").assign(lane=rows.lane.astype(str), sky=None))
+    expected = {("lost_column", "wet"), ("changed_kind", "lane"), ("emptied_column", "sky"), ("fewer_rows", None)}
+    assert alerts_of(nightly) >= expected
+
+
+def test_a_run_of_version_1_tells_new_rows_by_those_that_it_held_out(nightly):
+    [folder] = nightly.models.glob("0001-*")
+    (folder / "census.npz").unlink()
+    record = {key: value for key, value in nightly.records[0].items() if key not in ("hashed", "baseline", "alerts")}
+    (folder / "record.json").write_text(json.dumps(record | {"version": 1}))
+    nightly.put("new", day(DAYS).assign(speed=0.0))
+    assert alerts_of(nightly) - {("likelihood", None)} == {("values", "speed")}
+
+
+def test_on_alert_decline_keeps_the_published_model_until_it_is_forced(nightly):
+    nightly.configure(more='[evaluate]\nmargin = inf\non_alert = "decline"')
+    nightly.put("new", day(0))
+    for _ in range(2):
+        assert "loaded twice" in nightly.run(status=3).out and nightly.current == nightly.model(1)
+    assert "loaded twice" in nightly.run("--force").out and nightly.current == nightly.model(3)
+
+
+def census(values, parts=3):
+    return Census.joined([Census.of(part.astype(np.uint64)) for part in np.array_split(np.asarray(values), parts)])
+
+
+@pytest.mark.parametrize("size", [2**18, 2000])
+def test_new_rows_are_found_wherever_they_stand(monkeypatch, size):
+    monkeypatch.setattr(row_hashes, "CENSUS_ROWS", size)
+    now = np.random.default_rng(0).permutation(np.arange(2000, 12_000))
+    found = arrivals(census(range(10_000)), census(now), most=500)
+    assert now[found.new].min() >= 10_000 > now[found.old].max() and len(found.new) > 300
+    assert found.new_rows == pytest.approx(2000, abs=0 if size > len(now) else 300) and not found.repeated
+
+
+@pytest.mark.parametrize("values", [30, 1000, 10_000, 10**6])
+@pytest.mark.parametrize("more", [300, 3000, 30_000])
+def test_copies_that_chance_makes_are_no_alert_and_a_second_load_is(values, more):
+    rows = np.random.default_rng(values).integers(values, size=3000 + more)
+    before = census(rows[:3000])
+    assert not arrivals(before, census(rows), 10).repeated and not arrivals(before, census(rows[more:]), 10).repeated
+    assert arrivals(before, census(np.tile(rows[:3000], 2)), 10).repeated >= 0.5
+
+
+def test_a_window_over_few_distinct_rows_is_examined_whole():
+    rows = np.random.default_rng(0).geometric(0.2, 10_300)
+    assert arrivals(census(rows[:10_000]), census(rows[300:]), 10).new_rows == 10_000
+    assert arrivals(census(rows[:10_000]), census(rows), 10).new_rows == 300
+    dated = rows + np.arange(len(rows)) // 100 * 1000
+    assert arrivals(census(dated[:10_000]), census(dated[300:]), 10).new_rows == 300
