@@ -18,7 +18,7 @@ import pyarrow as pa
 from pgm_dask.asking.answered_tables import measure_of
 from pgm_dask.asking.predictor import Predictor
 from pgm_dask.columns.axis import Axis, family
-from pgm_dask.columns.variables import Variable
+from pgm_dask.columns.variables import FEW_VALUES, Variable
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.words import counted, figure, label, percent
 from pgm_dask.pipeline.changes import label_counts, null_counts, own_distribution
@@ -193,18 +193,13 @@ class _Comparison:
 
     def _on_numbers(self, variable: Variable, values: pa.Array, is_null: Any) -> Iterator[Alert]:
         own, axis = own_distribution(variable), Axis(values.type)
-        low, *inner, high = (own.quantile(float(share)) for share in (0, *_QUANTILES, 1))
-        points = sorted({*inner, high})
+        points = sorted({own.quantile(float(share)) for share in (*_QUANTILES, 0.999)})
         edges = np.array([axis.position(point) for point in points])
         positions = np.where(is_null, np.nan, axis.positions(values))
         masses = np.maximum(np.diff([0, *map(own.cdf, points), 1]), 0) * null_counts(variable)["observed"]
         shares = self._shares(np.where(is_null, -1, np.searchsorted(edges, positions)), masses)
-        new, first, last = positions[self.batch == self.older], axis.position(low), axis.position(high)
-        # An id or a count of seconds starts where it had ended. A change of unit hardly does.
-        reach = (last - first) / 10 if first < last else variable.kind == "integer"
-        goes_on = np.nanmin(new) - last <= reach and np.nanmin(new) > (edges[-2] if len(edges) > len(inner) else last)
         distances = shares.distances(True)
-        if goes_on:
+        if _counts_on(variable, axis, np.nanmin(positions[self.batch == self.older])):
             self.clocks.add(variable.name)
         elif not self._is_clock(variable, distances) and shares.stands_out("values", distances):
             gaps = (shares.new - shares.expected).cumsum()
@@ -248,6 +243,20 @@ def _tells_time(variable: Variable, new_values: pa.Array | None = None) -> bool:
         variable.kind != "continuous" and _CALENDAR.search(name) is not None and "per" not in name.lower().split("_")
     )
     return is_part and (new_values is None or len(new_values.unique()) <= _CALENDAR_VALUES)
+
+
+def _counts_on(variable: Variable, axis: Axis, least_new: float) -> bool:
+    """An id or a count of seconds is spread evenly, and goes on from where it had ended. A changed unit hardly does."""
+    own = own_distribution(variable)
+    first, middle, last = (axis.position(own.quantile(share)) for share in (0.001, 0.5, 0.999))
+    if first == last:
+        return variable.kind == "integer" and least_new == last + 1
+    reach = (last - first) / 10
+    return (
+        abs(middle - (first + last) / 2) < reach
+        and last - reach / 4 < least_new < last + reach
+        and variable.size > FEW_VALUES
+    )
 
 
 def _baseline(model: Predictor, held_out: pd.DataFrame, columns: list[str]) -> dict[str, Any] | None:

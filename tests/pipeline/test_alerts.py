@@ -129,3 +129,14 @@ def test_a_window_over_few_distinct_rows_is_examined_whole():
     assert arrivals(census(rows[:10_000]), census(rows), 10).new_rows == 300
     dated = rows + np.arange(len(rows)) // 100 * 1000
     assert arrivals(census(dated[:10_000]), census(dated[300:]), 10).new_rows == 300
+
+
+def test_in_a_table_that_is_replaced_each_night_ids_go_on_and_a_skewed_amount_does_not(project):
+    def rows(night):
+        amounts = np.random.default_rng(night).lognormal(size=2000) + 1
+        return weather(2000, night).assign(id=2000 * night + np.arange(2000), load=night, amount=amounts)
+
+    project.configure(more="[evaluate]\nmargin = inf")
+    for night, unit in enumerate((1, 1, 20)):
+        project.put("monday", rows(night).eval(f"amount = amount * {unit}"))
+        assert alerts_of(project) == ({("values", "amount"), ("likelihood", None)} if unit > 1 else set())
