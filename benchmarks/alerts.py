@@ -15,7 +15,7 @@ from pgm_dask.pipeline.pipeline_file import read_pipeline
 from pgm_dask.pipeline.running import run_pipeline
 
 HISTORY = 28  # days in the input of the first night
-PIPELINE = 'input.path = "data"\nmodel.kind = "bn"\npublish = { path = "models", keep = 1 }\n'
+PIPELINE = 'input.path = "data"\nmodel = { kind = "jpt", min_leaf = 0.02 }\npublish = { path = "models", keep = 1 }\n'
 # For each table: a number and a label to spoil. Flights come on their own days; other rows are dealt out to days.
 TABLES = {
     "flights": ("distance", "carrier"),

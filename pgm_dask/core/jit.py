@@ -1,4 +1,8 @@
-"""The one way that kernels are compiled."""
+"""The one way that kernels are compiled.
+
+numba has no public switch for reference counts or wrappers. Without the private ones here, learning a network from the
+plants data took 42 s of processor time in place of 13, and compiling 36 s in place of 23.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
