@@ -1,6 +1,5 @@
 """The arguments that several commands share, and the reading of lists and pairs."""
 
-import csv
 import json
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from pgm_dask.core.errors import SettingsError
+from pgm_dask.core.words import items
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, as a path or URL.")]
 Data = Annotated[list[str], Argument(metavar="DATA", help="Parquet or CSV files, folders, patterns or URLs.")]
@@ -46,14 +46,6 @@ def storage(text: str | None) -> dict[str, Any] | None:
     raise SettingsError("--storage-options must be a JSON object, such as '{\"anon\": true}'.")  # no echo of keys
 
 
-def items(text: str) -> list[str]:
-    """Separated by commas, and quoted as in CSV where they hold one."""
-    try:
-        return next(csv.reader([text], skipinitialspace=True), [])
-    except csv.Error:
-        raise SettingsError(f"Cannot read {text!r} as a list. Put double quotes around each item.") from None
-
-
 def names(texts: Iterable[str]) -> list[str]:
     return [name for text in texts for name in items(text)]
 
@@ -67,11 +59,3 @@ def assignments(option: str, texts: Iterable[str]) -> dict[str, str]:
             raise SettingsError(f"{option} takes NAME=VALUE, not {text!r}.")
         found[name] = value
     return found
-
-
-def number(text: str) -> int | float | str:
-    """Other text stays as it is, for the learner to read as a date or to refuse."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text

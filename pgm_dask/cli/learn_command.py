@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 from pgm_dask.cli import arguments
-from pgm_dask.cli.arguments import assignments, items, names, number
+from pgm_dask.cli.arguments import assignments, names
 from pgm_dask.cli.paths import require_writable
 from pgm_dask.cli.terminal import say
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.storage import without_credentials
+from pgm_dask.core.words import items, number
 
 Many = list[str] | None
 

@@ -26,13 +26,14 @@ def query(
     \b
       pgm-dask query flights.pgm arr_delay --given 'origin=JFK' --given 'dep_delay>=30'
     """
+    from pgm_dask.asking.facts import facts
+    from pgm_dask.asking.given import evidence
     from pgm_dask.cli import posteriors
-    from pgm_dask.cli.given import evidence
 
     loaded = load_for("query", "posterior", model, storage)
     posterior = loaded.posterior(variable, evidence(loaded._schema, given or []), method=method, seed=seed)
-    facts = posteriors.facts(loaded.variables[variable], posterior, given or [])
-    (say_json if json else posteriors.show)(facts)
+    found = facts(loaded.variables[variable], posterior, given or [])
+    (say_json if json else posteriors.show)(found)
 
 
 def show(model: arguments.ModelPath, json: Json = False, storage: arguments.Storage = None) -> None:

@@ -1,26 +1,11 @@
-"""What `pgm-dask query` prints: a distribution's facts, as JSON or as a table."""
+"""What `pgm-dask query` prints: a distribution's facts as a table."""
 
 from typing import Any
 
-from pgm_dask.asking.distribution import Distribution
 from pgm_dask.cli.terminal import say, short, table
-from pgm_dask.columns.variables import Labelled, Variable
-from pgm_dask.core.words import counted, words_for
+from pgm_dask.core.words import counted
 
-_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _SHOWN, _BAR = 40, 30  # values; characters for probability 1
-
-
-def facts(variable: Variable, posterior: Distribution, given: list[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {"variable": variable.name, "kind": variable.kind, "given": given}
-    if isinstance(variable, Labelled):
-        found["probabilities"] = dict(zip(words_for(variable.values), posterior.probabilities.values(), strict=True))
-    elif variable.null_is_state:
-        found["null"] = float(posterior._cells[-1])
-    if variable.kind != "categorical":
-        quantiles = {str(q): posterior.quantile(q) for q in _QUANTILES}
-        found |= {"mean": posterior.mean(), "std": posterior.std(), "quantiles": quantiles}
-    return found
 
 
 def show(found: dict[str, Any]) -> None:

@@ -141,7 +141,7 @@ def sample(
     \b
       pgm-dask sample people.pgm -n 1000000 -o synthetic --given 'age>=40'
     """
-    from pgm_dask.cli.given import evidence
+    from pgm_dask.asking.given import evidence
     from pgm_dask.tables.writing import write_parquet
 
     loaded = load_for("sample", "sample", model, storage)

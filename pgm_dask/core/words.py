@@ -1,9 +1,13 @@
 """Users' text and values, as they are shown on a terminal or in a log and typed on a command line."""
 
+import csv
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
+
+from pgm_dask.core.errors import SettingsError
 
 _JOINERS = "\u200c\u200d"  # part of the spelling in Persian, in Indic scripts and in emoji
 
@@ -74,3 +78,19 @@ def _numbers_first(value: Any) -> tuple[bool, Any]:
 
 def listed(items: Sequence[str], most: int = 8) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def items(text: str) -> list[str]:
+    """Separated by commas, and quoted as in CSV where they hold one."""
+    try:
+        return next(csv.reader([text], skipinitialspace=True), [])
+    except csv.Error:
+        raise SettingsError(f"Cannot read {text!r} as a list. Put double quotes around each item.") from None
+
+
+def number(text: str) -> int | float | str:
+    """Other text stays as it is, for the learner to read as a date or to refuse."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text

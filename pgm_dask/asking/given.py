@@ -1,15 +1,18 @@
-"""The grammar of --given. The model's own names and labels are matched first, so they may hold any character."""
+"""Conditions as they are typed, such as `age>=40`: the grammar of the command line's --given and of the server.
+
+The model's own names and labels are matched first, so they may hold any character.
+"""
 
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from pgm_dask.cli.arguments import items, number
 from pgm_dask.columns.axis import family
 from pgm_dask.columns.conditions import Resolved, event_of
 from pgm_dask.columns.events import WHOLE_LINE, Event, LabelEvent, both
@@ -17,7 +20,7 @@ from pgm_dask.columns.ranges import Between, Inclusive
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.errors import ImpossibleEvidence, QueryError
-from pgm_dask.core.words import words_for
+from pgm_dask.core.words import items, number, words_for
 
 _OPERATOR = re.compile(r"\s*(==|!=|<=|>=|=|<|>)|\s+(in|not in)\s")
 _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
@@ -45,7 +48,9 @@ def _parts(schema: Schema, text: str) -> tuple[Variable, str, str]:
     names = sorted((name for name in schema.columns if text.startswith(name)), key=len, reverse=True)
     found = next(filter(None, (_OPERATOR.match(text, len(name)) for name in names)), None) or _OPERATOR.search(text)
     if not found:
-        raise QueryError(f"Cannot read --given {text!r}. Write it in quotes, as in 'sex=female' or 'age>=40'.")
+        raise QueryError(
+            f"Cannot read the condition {text!r}. Write it like 'sex=female' or 'age>=40', in quotes in a shell."
+        )
     variable, operator, value = schema[schema.index(text[: found.start()])], found[1] or found[2], text[found.end() :]
     if operator == "==" and f"={value}" in _labels(variable):
         return variable, "=", f"={value}"
@@ -106,6 +111,7 @@ def _value(variable: Variable, text: str) -> Any:
     return Decimal(bare) if isinstance(variable, Labelled) and pa.types.is_decimal(variable.labels.type) else value
 
 
+@lru_cache(maxsize=16)  # a set asks once for each of its values, and a column may have 250,000
 def _labels(variable: Variable) -> dict[str, Any]:
     values = variable.values if isinstance(variable, Labelled) else []
     return dict(zip(words_for(values), values, strict=True))
