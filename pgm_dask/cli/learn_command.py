@@ -40,6 +40,7 @@ def learn(
     max_leaves: Annotated[int | None, Option(metavar="N", help="jpt: the most leaves.")] = None,
     max_depth: Annotated[int | None, Option(metavar="N", help="jpt: the most splits above a leaf.")] = None,
     min_gain: Annotated[float | None, Option(metavar="X", help="jpt: the least gain that a split must bring.")] = None,
+    linked: Annotated[bool | None, Option(help="jpt: --no-linked makes a leaf's columns independent.")] = None,
     weights: Annotated[Many, Option(metavar="A=X", help="jpt: how much a column counts in the impurity.")] = None,
     seed: arguments.Seed = 0,
     workers: arguments.Workers = None,

@@ -23,6 +23,7 @@ from pgm_dask.core.errors import QueryError
 from pgm_dask.core.model_file import stored
 from pgm_dask.core.words import counted, text
 from pgm_dask.jpt.joint_tree import JointTree
+from pgm_dask.jpt.linked_inference import LinkedInference
 from pgm_dask.jpt.rules import leaf_places
 from pgm_dask.jpt.tree_inference import TreeInference
 
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 @stored("joint_probability_tree")
 @dataclass(frozen=True, eq=False, repr=False)
 class JointProbabilityTree(JointModel):
-    """Disjoint boxes of rows, the leaves, each with a weight and with its own distribution of every column.
+    """Disjoint boxes of rows, the leaves, each with a weight and with its own distribution of the columns.
 
     >>> len(pgm.learn_jpt(penguins, max_leaves=4).leaves)
     4
@@ -81,19 +82,26 @@ class JointProbabilityTree(JointModel):
 
         `leaf` and `overall` give a `statistic`: a number's mean, or the share of the leaf's most telling label.
         `divergence` is the Kullback-Leibler divergence of the leaf's distribution from the whole's, in nats.
+        If the leaves are linked, `linked_to` names the variables that each goes together with there, strongest first.
+
+        Args:
+            leaf: a label of `leaves`.
 
         >>> list(pgm.learn_jpt(penguins).profile(0).columns)
-        ['statistic', 'leaf', 'overall', 'divergence']
+        ['statistic', 'leaf', 'overall', 'divergence', 'linked_to']
         """
         tree = self._tree
         if not isinstance(leaf, numbers.Integral) or not 0 <= leaf < len(tree.rows):
             raise QueryError(f"There is no leaf {leaf!r}. The leaves are numbered 0 to {len(tree.rows) - 1}.")
         rows = [
-            _contrast(variable, pieces.dense(np.array([int(leaf)]))[0], overall)
-            for variable, pieces, overall in zip(self._schema, tree.pieces, self._marginals, strict=True)
+            _contrast(variable, next(tree.distributions(v, np.array([int(leaf)])))[1][0], self._marginals[v])
+            for v, variable in enumerate(self._schema)
         ]
         names = pd.Index(list(self._schema.indices), name="variable")
         frame = pd.DataFrame(rows, names, ["statistic", "leaf", "overall", "divergence"])
+        if self._training.settings.get("linked"):
+            pairs = [pair for u, v, _ in tree.linked_pairs(int(leaf)) for pair in ((u, v), (v, u))]
+            frame["linked_to"] = [tuple(names[v] for u, v in pairs if u == own) for own in range(len(names))]
         return frame.sort_values("divergence", ascending=False, kind="stable")
 
     @property
@@ -115,11 +123,11 @@ class JointProbabilityTree(JointModel):
 
     @cached_property
     def _inference(self) -> TreeInference:
-        return TreeInference(self._schema, self._tree)
+        return (LinkedInference if self._tree.links else TreeInference)(self._schema, self._tree)
 
     @cached_property
     def _marginals(self) -> list[Floats]:
-        return [pieces.mixed(self._tree.weights) for pieces in self._tree.pieces]
+        return self._inference.posteriors({}, Effort())
 
     @cached_property
     def _leaves(self) -> pd.DataFrame:

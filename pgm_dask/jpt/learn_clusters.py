@@ -7,7 +7,8 @@ from pgm_dask.asking.training import Training
 from pgm_dask.core.seeds import stream
 from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
 from pgm_dask.jpt.learning.growth import Plan, grow
-from pgm_dask.jpt.learning.leaves import fit, smoothing_record
+from pgm_dask.jpt.learning.leaf_marginals import smoothing_record
+from pgm_dask.jpt.learning.leaves import fit_leaves
 from pgm_dask.jpt.learning.limits import Limits
 from pgm_dask.jpt.learning.separation import separation_search
 from pgm_dask.jpt.learning.split_bins import coded, sample_of
@@ -34,6 +35,6 @@ def learn_clusters(data: Any, **options: Unpack[CommonOptions]) -> JointProbabil
         limits = Limits(max(math.ceil(table.rows / _MOST_CLUSTERS), _FEWEST_ROWS), _MOST_CLUSTERS)
         (tree,) = grow(sample, separation_search(table), [plan], limits.on_sample(sample.rows / table.rows))
         smoothing = Trials.of_tree(sample, tree).smoothing(len(tree.partition.leaves))
-        fitted = fit(table, tree, limits.min_leaf, smoothing)
+        fitted = fit_leaves(table, sample, tree, limits.min_leaf, smoothing)
     chosen = {"clusters": len(fitted.rows)} | smoothing_record(table.schema, smoothing)
     return JointProbabilityTree(table.schema, Training(dataset.settings, chosen), fitted)

@@ -1,18 +1,23 @@
 """The steps of learning a joint probability tree, in order."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict
-from typing import Any, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Unpack
 
 from pgm_dask.asking.mixture import Mixture
 from pgm_dask.asking.training import Training
 from pgm_dask.core.seeds import stream
 from pgm_dask.core.settings import flag, whole_number
 from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
-from pgm_dask.jpt.learning.growth import Plan
+from pgm_dask.jpt.kernels.smoothing import Smoothing
+from pgm_dask.jpt.learning.forests import ForestSearch, forest_search
+from pgm_dask.jpt.learning.growth import GrownTree, Plan, Search
 from pgm_dask.jpt.learning.impurity import BALANCED, PREDICTIVE, PUBLISHED, impurity_search
-from pgm_dask.jpt.learning.leaves import among, fit, smoothing_record
-from pgm_dask.jpt.learning.limits import SizeOptions, checked_weights
+from pgm_dask.jpt.learning.leaf_marginals import among, smoothing_record
+from pgm_dask.jpt.learning.leaves import fit_leaves
+from pgm_dask.jpt.learning.limits import Limits, SizeOptions, checked_weights, linked_limits
+from pgm_dask.jpt.learning.linked_size import Recipe, grow_for_rows, grow_for_targets
+from pgm_dask.jpt.learning.residual_search import ResidualSearch
 from pgm_dask.jpt.learning.split_bins import coded, pooled, sample_of
 from pgm_dask.jpt.learning.tuning import grow_to_best_size, grow_to_limits
 from pgm_dask.learning.coded_table import CodedTable
@@ -30,21 +35,25 @@ def learn_jpt(
     weights: Mapping[str, float] | None = None,
     smooth: bool = True,
     ensemble: int = 1,
+    *,
+    linked: bool | None = None,
     **options: Unpack[CommonOptions],
 ) -> JointProbabilityTree | Mixture:
-    """Learns a joint probability tree: boxes of rows, inside which the columns are independent.
+    """Learns a joint probability tree: boxes of rows, each with the dependences that it holds between columns.
 
     Args:
         data: a path, URL or list of them, a Dask or pandas dataframe, or an Arrow table.
-        targets: the columns that splits should serve. The leaves still model all columns.
+        targets: the columns that you will ask about, which splits and links then serve. The leaves still model all.
         min_leaf: the fewest rows in a leaf; an int counts rows, a float is a share of them.
         max_leaves: the most leaves; the best splits are made first.
         max_depth: the most splits above a leaf.
         min_gain: the least gain that a split must bring. If all four of these sizes are None, the tree's size is
             chosen on held-out rows.
-        weights: how much each column counts in the impurity; 1 for those not named.
+        weights: how much each column counts in the choice of splits; 1 for those not named.
         smooth: if false, the leaves hold plain frequencies, and an unseen row may have probability zero.
         ensemble: above 1, a `Mixture` of that many varied trees.
+        linked: whether each leaf holds a forest of pair dependences. If false, its columns are independent, as
+            published. None links the leaves where the size is left open and `smooth` is true.
         **options: columns, exclude, kinds, missing_as_state, client, storage_options, seed and progress.
 
     >>> tree = pgm.learn_jpt(penguins)
@@ -53,6 +62,7 @@ def learn_jpt(
     """
     size = SizeOptions.checked(min_leaf, max_leaves, max_depth, min_gain)
     smooth, ensemble = flag("smooth", smooth), whole_number("ensemble", ensemble, 1)
+    linked = size.are_open and smooth if linked is None else flag("linked", linked)
     with open_dataset(data, options) as dataset:
         named = sorted([] if targets is None else dataset.names("targets", targets))
         weighed = checked_weights(dataset, weights, named)
@@ -62,29 +72,70 @@ def learn_jpt(
         sample = sample_of(table, dataset.seed)
         if (repooled := pooled(table, sample, aims or range(len(index)))) is not table:
             table, sample = repooled, sample_of(repooled, dataset.seed)
-        criterion = (PREDICTIVE if aims else BALANCED) if size.are_open and smooth else PUBLISHED
-        search = impurity_search(table, aims, {index[name]: weighed[name] for name in weighed}, criterion)
         plans = [Plan(stream(dataset.seed, f"tree {member}"), varied=ensemble > 1) for member in range(ensemble)]
-        on_sample = limits.on_sample(sample.rows / table.rows)
-        if size.are_open:
-            trees, tune = grow_to_best_size(sample, search, plans, on_sample, aims)
-        else:
-            trees, tune = grow_to_limits(sample, search, plans, on_sample)
-        smoothing = [among(ensemble, one) for one in tune()] if smooth else None
-        fitted = [fit(table, tree, limits.min_leaf, smoothing) for tree in trees]
+        wishes = _Wishes(size, aims, {index[name]: weighed[name] for name in weighed}, smooth)
+        grown = (wishes.linked if linked else wishes.plain)(sample, plans, limits.on_sample(sample.rows / table.rows))
+        smoothing = [among(ensemble, one) for one in grown.smoothing] if smooth else None
+        fitted = [fit_leaves(table, sample, tree, limits.min_leaf, smoothing, grown.forests) for tree in grown.trees]
     settings = {"targets": tuple(named) or None, **asdict(size), "weights": weighed or None, "smooth": smooth}
     leaves = max(len(tree.rows) for tree in fitted)
     chosen = ({"leaves": leaves} if size.are_open else {}) | smoothing_record(table.schema, smoothing)
-    notes = _notes(table, sample, leaves if size.max_leaves is None and leaves >= limits.max_leaves else None)
-    training = Training(settings | {"ensemble": ensemble} | dataset.settings, chosen, notes)
+    notes = list(grown.notes)
+    if sample.rows < table.rows:
+        notes.insert(0, f"Splits were chosen on a sample of {sample.rows:,} rows; the leaves count all rows.")
+    if size.max_leaves is None and leaves >= grown.cap:
+        more = "max_leaves, with linked=True," if linked else "max_leaves"
+        notes.append(f"The tree stopped at the cap of {leaves:,} leaves. Set {more} for more.")
+    training = Training(settings | {"ensemble": ensemble, "linked": linked} | dataset.settings, chosen, tuple(notes))
     members = tuple(JointProbabilityTree(table.schema, training, tree) for tree in fitted)
     return Mixture(members, (1 / ensemble,) * ensemble, training) if ensemble > 1 else members[0]
 
 
-def _notes(table: CodedTable, sample: CodedTable, cap_reached: int | None) -> tuple[str, ...]:
-    notes = []
-    if sample.rows < table.rows:
-        notes.append(f"Splits were chosen on a sample of {sample.rows:,} rows; the leaves count all rows.")
-    if cap_reached:
-        notes.append(f"The tree stopped at the cap of {cap_reached:,} leaves. Set max_leaves for more.")
-    return tuple(notes)
+class _Grown(NamedTuple):
+    trees: list[GrownTree]
+    smoothing: list[Smoothing]  # by variable, if it was asked for
+    cap: int  # on the leaves
+    forests: ForestSearch | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Wishes:
+    """The options that decide how splits are searched and the size is chosen."""
+
+    size: SizeOptions
+    targets: list[int]
+    weights: dict[int, float]
+    smooth: bool
+
+    def plain(self, sample: CodedTable, plans: Sequence[Plan], limits: Limits) -> _Grown:
+        if self.size.are_open:
+            trees, tune = grow_to_best_size(sample, self._by_impurity(sample), plans, limits, self.targets)
+        else:
+            trees, tune = grow_to_limits(sample, self._by_impurity(sample), plans, limits)
+        return _Grown(trees, tune() if self.smooth else [], limits.max_leaves)
+
+    def linked(self, sample: CodedTable, plans: Sequence[Plan], limits: Limits) -> _Grown:
+        """Splits serve the targets, if there are other variables; or else what the links leave unexplained."""
+        is_aimed = 0 < len(self.targets) < len(sample.schema)
+        forests = forest_search(sample, self.targets if is_aimed else [])
+        unaimed = impurity_search(sample, [], {} if is_aimed else self.weights, BALANCED)
+        by_residuals = ResidualSearch(unaimed, forests.without_targets(), self.size.are_open)
+        if not self.size.are_open:
+            search = self._by_impurity(sample) if is_aimed or self.size.min_gain is not None else by_residuals
+            trees, tune = grow_to_limits(sample, search, plans, limits)
+            return _Grown(trees, tune() if self.smooth else [], limits.max_leaves, forests)
+        general = Recipe(by_residuals, by_residuals.forests, linked_limits(sample.schema, False))
+        if is_aimed:
+            aimed = Recipe(self._by_impurity(sample), forests, linked_limits(sample.schema, True))
+            recipe, trees, smoothing = grow_for_targets(sample, aimed, general, plans)
+        else:
+            recipe, trees, smoothing = grow_for_rows(sample, general, plans)
+        note = "A tree of all columns predicted the targets better than one grown for them, and was kept."
+        return _Grown(
+            trees, smoothing, recipe.limits.max_leaves, recipe.forests, (note,) * (is_aimed and recipe is general)
+        )
+
+    def _by_impurity(self, sample: CodedTable) -> Search:
+        criterion = (PREDICTIVE if self.targets else BALANCED) if self.size.are_open and self.smooth else PUBLISHED
+        return impurity_search(sample, self.targets, self.weights, criterion)

@@ -9,6 +9,8 @@ from scipy import sparse
 from pgm_dask.core.arrays import Floats, Ints, offsets
 from pgm_dask.jpt.joint_tree import JointTree
 from pgm_dask.jpt.kernels.leaf_scores import FlatTree, score_leaves
+from pgm_dask.jpt.kernels.link_scores import FlatLinks, Terms, add_link_scores, add_posteriors, null_beliefs
+from pgm_dask.jpt.links import Links
 
 _ENTRIES_AT_ONCE = 2**20
 
@@ -26,6 +28,7 @@ class _Reach(NamedTuple):
 class RowScorer:
     def __init__(self, tree: JointTree) -> None:
         self._tree, self._flat = tree, _flatten(tree)
+        self._links = _flat_links(tree, tree.links) if tree.links else None
 
     def log_probabilities(self, cells: Ints) -> Floats:
         result = np.empty(cells.shape[1])
@@ -56,7 +59,11 @@ class RowScorer:
         results: list[Floats] = [
             np.zeros((len(rows), len(pieces.base))) for rows, pieces in zip(lacking, wanted, strict=True)
         ]
+        cells = np.require(cells, np.int32, ["C", "W"])
         for reach in self._reach(cells):
+            if self._links:
+                self._add_linked(reach, cells, variables, lacking, results)
+                continue
             shape = len(reach.log_totals), len(self._tree.rows)
             all_shares = sparse.csr_array((reach.shares, reach.leaves, reach.starts), shape)
             for pieces, rows, result in zip(wanted, lacking, results, strict=True):
@@ -67,6 +74,24 @@ class RowScorer:
                         result[first:end] += shares[:, leaves] @ probabilities
         return results
 
+    def _add_linked(
+        self, reach: _Reach, cells: Ints, variables: Sequence[int], lacking: Sequence[Ints], results: list[Floats]
+    ) -> None:
+        """Links give each row its own distribution in a leaf, so the leaves' are not simply mixed."""
+        assert self._links
+        owners = np.repeat(np.arange(reach.rows.start, reach.rows.stop), np.diff(reach.starts))
+        wanted, reached = np.isin(np.arange(len(cells)), variables), np.flatnonzero(reach.shares)
+        step = max(_ENTRIES_AT_ONCE // (16 * len(cells)), 1)
+        for first in range(0, len(reached), step):
+            some = reached[first : first + step]
+            rows, leaves, shares = owners[some], reach.leaves[some], reach.shares[some]
+            beliefs, starts = null_beliefs(self._links, cells, rows, leaves, wanted)
+            for v, own_rows, result in zip(variables, lacking, results, strict=True):
+                pieces, own = self._tree.pieces[v], np.flatnonzero(starts[:, v] >= 0)
+                places = np.searchsorted(own_rows, rows[own])
+                terms = Terms(places, leaves[own], shares[own], starts[own, v])
+                add_posteriors(self._flat, self._links, v, pieces.base, terms, beliefs, result)
+
     def _reach(self, cells: Ints) -> Iterator[_Reach]:
         cells = np.require(cells, np.int32, ["C", "W"])
         room = _ENTRIES_AT_ONCE + len(self._tree.rows)
@@ -76,6 +101,9 @@ class RowScorer:
             rows = slice(first, first := score_leaves(self._flat, cells, first, leaves, scores, ends))
             starts = np.concatenate([[0], ends[rows]])
             logs, lengths = scores[: starts[-1]], np.diff(starts)
+            if self._links:
+                owners = np.repeat(np.arange(rows.start, rows.stop), lengths)
+                add_link_scores(self._links, cells, owners, leaves[: len(logs)], logs)
             tops = np.maximum.reduceat(logs, starts[:-1])
             scaled = np.exp(logs - np.repeat(np.where(tops > -np.inf, tops, 0), lengths))
             totals = np.maximum(np.add.reduceat(scaled, starts[:-1]), 1)
@@ -99,3 +127,18 @@ def _flatten(tree: JointTree) -> FlatTree:
             knots=np.concatenate([pieces.knots for pieces in tree.pieces]).astype(np.int32)[by_leaf],
             log_heights=np.log(np.concatenate([pieces.heights for pieces in tree.pieces]))[by_leaf],
         )
+
+
+def _flat_links(tree: JointTree, links: Links) -> FlatLinks:
+    return FlatLinks(
+        order=np.argsort(-links.depth, axis=1, kind="stable"),
+        parents=links.parents.astype(np.int64),
+        sizes=links.sizes.astype(np.int64),
+        groups=links.groups.copy(),
+        table_starts=links.table_starts,
+        tables=links.probabilities,
+        group_starts=links.group_starts,
+        lifts=tree.lifts,
+        cell_starts=offsets([len(pieces.base) for pieces in tree.pieces]),
+        columns=np.concatenate([b.of_cell + first for b, first in zip(tree.binnings, tree.bin_starts, strict=False)]),
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from pgm_dask.asking.inference import Effort, Evidence
 from pgm_dask.columns.schema import Schema
 from pgm_dask.core.arrays import Floats, Ints, normalised
+from pgm_dask.core.logs import log
 from pgm_dask.jpt.joint_tree import JointTree
 
 if TYPE_CHECKING:
@@ -34,13 +35,17 @@ class TreeInference:
 
     def log_mass(self, evidence: Evidence, effort: Effort) -> float:
         scaled, top = _scaled(self._log_leaves(evidence))
-        return top + float(_log(scaled.sum()))
+        return top + float(log(scaled.sum()))
 
     def posterior(self, variable: int, evidence: Evidence, effort: Effort) -> Floats:
         pieces, weights = self._tree.pieces[variable], self.leaf_weights(evidence)
         if variable in evidence:
             np.divide(weights, pieces.masses(evidence[variable]), out=weights, where=weights > 0)
         return np.asarray(pieces.mixed(weights) * evidence.get(variable, 1.0))
+
+    def posteriors(self, evidence: Evidence, effort: Effort) -> list[Floats]:
+        """Those of all variables."""
+        return [self.posterior(variable, evidence, effort) for variable in range(len(self._schema))]
 
     def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
         discrete = [v for v, variable in enumerate(self._schema) if variable.kind != "continuous"]
@@ -79,7 +84,7 @@ class TreeInference:
     def _log_leaves(self, evidence: Evidence) -> Floats:
         total = np.log(self._tree.weights)
         for variable, weights in evidence.items():
-            total += _log(self._tree.pieces[variable].masses(weights))
+            total += log(self._tree.pieces[variable].masses(weights))
         return total
 
     def _ranked(self, evidence: Evidence, peaks: list[Floats], discrete: list[int]) -> Iterator[tuple[Ints, float]]:
@@ -88,7 +93,7 @@ class TreeInference:
         bounds = np.log(self._tree.weights)
         for pieces, peak in zip(self._tree.pieces, peaks, strict=True):
             for leaves, probabilities in pieces.batches(possible):
-                bounds[leaves] += _log((probabilities * peak).max(axis=1))
+                bounds[leaves] += log((probabilities * peak).max(axis=1))
         # Cost, leaf, the rank of each discrete variable's cell, and the first of them that may still get worse.
         queue = [(-float(bounds[leaf]), int(leaf), (0,) * len(discrete), 0) for leaf in possible]
         heapq.heapify(queue)
@@ -113,11 +118,6 @@ class TreeInference:
             cells = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
             choices.append((cells, np.log(scores[cells])))
         return choices
-
-
-def _log(values: Floats | float) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(values))
 
 
 def _scaled(logs: Floats) -> tuple[Floats, float]:

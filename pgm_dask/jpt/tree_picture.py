@@ -40,17 +40,21 @@ class Outcome:
 
     @classmethod
     def of(cls, variable: Variable, tree: JointTree, index: int) -> "Outcome":
-        pieces = tree.pieces[index]
+        leaves = np.arange(len(tree.rows))
+
+        def by_leaf(measure: Callable[[Floats], Floats]) -> Floats:
+            return np.concatenate([measure(cells) for _, cells in tree.distributions(index, leaves)])
+
         totals: Callable[[Any], Any] = tree.partition.totals  # of floats too
         if isinstance(variable, Labelled) and (variable.kind == "categorical" or len(variable.labels) <= 2):
             held = np.flatnonzero(variable.counts[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
             cell = held[np.argmin(variable.counts[held])]
-            shares = totals(pieces.masses((np.arange(variable.size) == cell) * 1.0) * tree.rows) / totals(tree.rows)
+            shares = totals(by_leaf(lambda cells: cells[:, cell]) * tree.rows) / totals(tree.rows)
             name = f"P({label(variable.name)} = {label(variable.values[cell])})"
             return cls(name, shares, [percent(share) for share in shares])
-        event, leaves = whole(variable), np.arange(len(tree.rows))
-        means = np.concatenate([summaries.mean_positions(event, cells) for _, cells in pieces.batches(leaves)])
-        rows = tree.rows * pieces.masses((np.arange(variable.size) < variable.size - variable.null_is_state) * 1.0)
+        event = whole(variable)
+        means = by_leaf(lambda cells: summaries.mean_positions(event, cells))
+        rows = tree.rows * by_leaf(lambda cells: cells[:, : variable.size - variable.null_is_state].sum(axis=1))
         with np.errstate(invalid="ignore"):  # a node where None is certain has no mean
             means = totals(np.nan_to_num(means) * rows) / totals(rows)
         shown = (
@@ -62,7 +66,7 @@ class Outcome:
 
 
 def tree_picture(schema: Schema, tree: JointTree, target: int | None = None) -> Picture:
-    """The heaviest splits. A node that is not opened says how many leaves it holds."""
+    """The heaviest splits. A node that is not opened says how many leaves it holds, and a leaf its strongest link."""
     partition, conditions = tree.partition, node_conditions(schema, tree)
     shares = partition.totals(tree.rows) / tree.rows.sum()
     outcome = None if target is None else Outcome.of(schema[target], tree, target)
@@ -82,6 +86,9 @@ def tree_picture(schema: Schema, tree: JointTree, target: int | None = None) -> 
             facts.append(f"leaf {first}" if end - first == 1 else counted(end - first, "leaf", "leaves"))
         lines: tuple[str, ...] = (label(conditions[node], _LONGEST_CONDITION), ", ".join(facts))
         lines += (f"{label(outcome.name, _LONGEST_CONDITION)}: {outcome.words[node]}",) if outcome else ()
+        if end - first == 1 and (pairs := tree.linked_pairs(first)):
+            strongest = " & ".join(label(schema[v].name, _LONGEST_CONDITION // 2) for v in pairs[0][:2])
+            lines += (f"{counted(len(pairs), 'link')}: {strongest}{', …' * (len(pairs) > 1)}",)
         return Box(node, lines, conditions[node], "plain" if node in opened else "near")
 
     children = [int(partition.left[node]) + side for node in opened for side in (1, 0)]

@@ -23,6 +23,7 @@ class _Tree(Estimator):
         max_depth: int | None = None,
         min_gain: float | None = None,
         smooth: bool = True,
+        linked: bool | None = None,
         ensemble: int = 1,
         kinds: Mapping[str, Kind] | None = None,
         missing_as_state: Iterable[str] | bool | None = None,
@@ -33,6 +34,7 @@ class _Tree(Estimator):
         self.max_depth = max_depth
         self.min_gain = min_gain
         self.smooth = smooth
+        self.linked = linked
         self.ensemble = ensemble
         self.kinds = kinds
         self.missing_as_state = missing_as_state

@@ -49,13 +49,14 @@ def test_weights_and_targets_steer_the_splits(rng):
     assert tree.posterior("x").std() == pytest.approx(x.std(), rel=0.1)
 
 
-def test_the_size_follows_the_data_up_to_a_cap(mixed, rng, monkeypatch):
-    assert len(pgm.learn_jpt(pd.DataFrame(rng.normal(size=(2000, 3))).add_prefix("x")).leaves) <= 4
-    tree = pgm.learn_jpt(mixed)
-    assert tree.chosen["leaves"] == len(tree.leaves) > 20 and not tree.notes
-    monkeypatch.setattr(limits, "_HIGHEST_CAP", 8)
-    tree = pgm.learn_jpt(mixed)
-    assert len(tree.leaves) == 8 and "cap of 8 leaves" in tree.notes[0]
+@pytest.mark.parametrize(("linked", "fewest", "cap"), [(False, 20, 8), (True, 2, 2)])
+def test_the_size_follows_the_data_up_to_a_cap(mixed, rng, monkeypatch, linked, fewest, cap):
+    assert len(pgm.learn_jpt(pd.DataFrame(rng.normal(size=(2000, 3))).add_prefix("x"), linked=linked).leaves) <= 4
+    tree = pgm.learn_jpt(mixed, linked=linked)
+    assert tree.chosen["leaves"] == len(tree.leaves) > fewest and not tree.notes
+    monkeypatch.setattr(limits, "_HIGHEST_CAP", cap)
+    tree = pgm.learn_jpt(mixed, linked=linked)
+    assert len(tree.leaves) == cap and f"cap of {cap} leaves" in tree.notes[0]
 
 
 def test_defaults_score_near_the_truth_and_a_mixture_nearer(rng):

@@ -16,8 +16,8 @@ TABLES = (
 def test_every_table_learns_with_defaults(shared, name):
     rows = pd.read_parquet(shared / "tables" / f"{name}.parquet")
     rows = rows[:: -(-rows.size // 60_000)]  # the whole of each would take minutes
-    tree = pgm.learn_jpt(rows)
-    assert len(tree.leaves) > 2 and np.isfinite(tree.log_likelihood(rows[:300])).all()
+    scores, independent = (pgm.learn_jpt(rows, max_leaves=most).log_likelihood(rows[:300]) for most in (None, 1))
+    assert np.isfinite(scores).all() and scores.mean() > independent.mean() + 0.5
 
 
 def test_the_generative_tree_classifies_iris(shared):

@@ -19,11 +19,18 @@ class Routes(NamedTuple):
     seed: int
 
 
-def group_rows(codes: Codes, sizes: Ints, start: int, routes: Routes, order: Ints) -> tuple[Ints, Floats]:
-    """Sorts the rows in `order` by leaf, stably. Returns each node's bounds in it, and the nats that its draws cost."""
+def group_rows(
+    codes: Codes, sizes: Ints, start: int, routes: Routes, order: Ints, known: Ints | None = None
+) -> tuple[Ints, Floats]:
+    """Sorts the rows in `order` by leaf, stably. Returns each node's bounds in it, and the nats that its draws cost.
+
+    `start` is the first row's place in the whole table. If the rows are already sorted for the top of the tree, `known`
+    has those nodes' bounds, and only the splits below them are made.
+    """
     bounds, drawn = np.zeros((len(routes.variable), 2), np.int64), np.zeros(len(routes.variable))
-    bounds[0, 1] = len(order)
-    _group(codes, sizes, start, routes, order, np.empty_like(order), bounds, drawn)
+    known = np.array([[0, len(order)]]) if known is None else known
+    bounds[: len(known)] = known
+    _group(codes, sizes, start, routes, len(known), order, np.empty_like(order), bounds, drawn)
     return bounds, drawn
 
 
@@ -37,12 +44,14 @@ def count_cells(cells: Ints, size: int, order: Ints, bounds: Ints) -> tuple[Ints
 
 @scratch_kernel
 def _group(
-    codes: Codes, sizes: Ints, start: int, routes: Routes, order: Ints, waiting: Ints, bounds: Ints, drawn: Floats
-) -> None:
+    codes: Codes, sizes: Ints, start: int, routes: Routes, known: int,
+    order: Ints, waiting: Ints, bounds: Ints, drawn: Floats,
+) -> None:  # fmt: skip
     variable, sides, surrogate, chances, depth, seed = routes
-    child = 1
+    child = -1
     for node in range(len(variable)):
-        if variable[node] < 0:
+        child += 2 * (variable[node] >= 0)
+        if variable[node] < 0 or child < known:
             continue
         column, null = codes[variable[node]], sizes[variable[node]]
         goes_right, rows = sides[node], order[bounds[node, 0] : bounds[node, 1]]
@@ -62,7 +71,6 @@ def _group(
             rows[lefts + moved] = waiting[moved]
         bounds[child, 0], bounds[child + 1, 1] = bounds[node, 0], bounds[node, 1]
         bounds[child, 1] = bounds[child + 1, 0] = bounds[node, 0] + np.int64(lefts)
-        child += 2
 
 
 @scratch_kernel

@@ -8,7 +8,12 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.jit import inner, scratch_kernel
 
-_WORK_ROWS = 3  # below the path: a prior, and the two rows that are blurred
+# The largest of a node's many chi-squares passes this by chance in a few percent of nodes. Beyond it the node is unlike
+# its parent, whatever suits the other nodes, and its parent counts for so few rows that it moves the node by a fraction
+# of a standard error. That is how a rare class keeps what marks it out.
+_CHANCE = 10.0
+_DAMPED_ROWS = 30  # fewer say little about how far their tail reaches
+_WORK_ROWS = 4  # below the path: a prior, the node's own counts, and the two rows that are blurred
 _TINY = 1e-100  # keeps the decaying sums of a blur clear of subnormal floats, which are slow
 
 
@@ -36,7 +41,8 @@ class Cells(NamedTuple):
     variable: int
     bins: Ints
     base: Floats
-    joined: Bools  # cells that share counts with their neighbours: no label, point mass, tail or None does
+    joined: Bools  # cells that share counts with their neighbours: no label, spike, far value or None does
+    positions: Floats  # of the cells that are numbers, which come first
 
 
 class Smoothing(NamedTuple):
@@ -83,11 +89,11 @@ def _walk(
     A node has its own counts, spread, and its parent's distribution, cut to its box and worth `strength` rows.
     """
     depth, leaf_ranges, _, entered_by, admits = walk
-    variable, bins, base, joined = layout
+    variable, bins, base, joined, positions = layout
     (starts, cells, counts), (held_starts, held_cells, held_counts) = own, held
     strength, width, floor = smoothing
     size, filled = len(base), 0
-    prior, work = path[len(path) - _WORK_ROWS], path[len(path) - 2 :]
+    prior, tally, work = path[len(path) - 4], path[len(path) - 3], path[len(path) - 2 :]
     for node in range(first, len(wanted)):
         out = path[depth[node]]
         if depth[node] == 0:
@@ -104,11 +110,17 @@ def _walk(
             for k in range(starts[leaf_ranges[node, 0]], starts[leaf_ranges[node, 1]]):
                 out[cells[k]] += counts[k]
                 rows += counts[k]
+            for i in range(size):
+                tally[i] = out[i]
+            excess = _largest_chi_square(tally, prior, rows, len(positions) > 0) - _CHANCE
+            worth = min(strength, rows / excess) if excess > 0 else strength
             if width > 0:
                 _spread(out, prior, joined, width, work)
-            lift, unit = floor / base_mass, 1 / (rows + strength + floor)
+            lift, unit = floor / base_mass, 1 / (rows + worth + floor)
             for i in range(size):
-                out[i] = (out[i] + strength * prior[i] + lift * base[i] * (prior[i] > 0)) * unit
+                out[i] = (out[i] + worth * prior[i] + lift * base[i] * (prior[i] > 0)) * unit
+            if len(masses) and rows >= _DAMPED_ROWS:
+                _damp(out, tally, positions)
         if wanted[node] and len(masses):
             for i in range(size):
                 masses[filled, i] = out[i]
@@ -116,6 +128,46 @@ def _walk(
         elif wanted[node]:
             for k in range(held_starts[leaf_ranges[node, 0]], held_starts[leaf_ranges[node, 1]]):
                 scores[node] += held_counts[k] * np.log(out[held_cells[k]])
+
+
+@inner
+def _largest_chi_square(counts: Floats, prior: Floats, rows: float, ordered: bool) -> float:
+    """Between counts and prior, over all cuts of a number or all single labels."""
+    largest = observed = expected = 0.0
+    for i in range(len(counts)):
+        observed, expected = observed * ordered + counts[i], expected * ordered + prior[i] * rows
+        between, gap = (observed + expected) / 2, observed - expected
+        variance = between * (rows - between) / rows + 0.5
+        if gap * gap > largest * variance:
+            largest = gap * gap / variance
+    return largest
+
+
+@inner
+def _damp(masses: Floats, counts: Floats, positions: Floats) -> None:
+    """Thins what a node was lent far from its own rows, until that moves its mean by under a quarter of its error.
+
+    It is `far_values.damping` inside the walk, so that the node's descendants never inherit another group's tail.
+    """
+    rows = mean = variance = lent = total = 0.0
+    for i in range(len(positions)):
+        rows, mean = rows + counts[i], mean + counts[i] * positions[i]
+    mean, nearest = mean / rows, np.inf
+    for i in range(len(positions)):
+        variance += counts[i] * (positions[i] - mean) * (positions[i] - mean) / rows
+        nearest = nearest if counts[i] else min(nearest, abs(positions[i] - mean))
+    deviation = max(np.sqrt(variance), nearest / 4)
+    for i in range(len(positions)):
+        lent += masses[i] * rows * (counts[i] == 0 and abs(positions[i] - mean) > 4 * deviation)
+    if lent > 0 and deviation > 0:
+        reach = max(np.sqrt(rows) / (2 * lent), 4.0) * deviation
+        for i in range(len(positions)):
+            far = (positions[i] - mean) / reach * (counts[i] == 0)
+            masses[i] *= max(1 / (1 + far * far), _TINY) if masses[i] > _TINY else 1.0
+        for i in range(len(masses)):
+            total += masses[i]
+        for i in range(len(masses)):
+            masses[i] /= total
 
 
 @inner

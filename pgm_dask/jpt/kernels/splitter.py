@@ -2,7 +2,7 @@
 
 A node's rows become features: a count, each number's standardised value, whether it is observed, and a slot for each
 label. Summed by the bins of a candidate variable, they give the fall in impurity of all its splits in one sweep.
-Nothing here allocates but `best_splits`: an allocation in compiled code costs more to compile than a loop does.
+Nothing here allocates but the two entry points: an allocation in compiled code costs more to compile than a loop does.
 """
 
 from typing import NamedTuple
@@ -16,9 +16,25 @@ MOST_SCORED_ROWS = 2**16  # a share is then known to 0.002, and the table of x l
 # Where a node has more labels than this, those with fewer rows than this stay together: five rows is the usual least
 # count for a chi-squared test, and below it a label's side would be chosen by chance.
 _FEW_LABELS, _FEW_ROWS = 8, 5
+# A condition that lists more labels than this has its gain divided by 1 + so much for each doubling of the list. So 16
+# labels must gain a tenth more than a short condition, and 2,000 labels nearly twice as much.
+_SHORT_LIST, _LIST_COST = 8, 0.1
 _POWER_STEPS = 8  # only the labels' order matters, and it settles long before the direction does
 _ROUNDING = 1e-9
 _XLOGX = np.arange(MOST_SCORED_ROWS + 1.0) * np.log(np.maximum(np.arange(MOST_SCORED_ROWS + 1.0), 1))
+
+
+class Candidates(NamedTuple):
+    """The variables that may be split on, and what a split must meet."""
+
+    variables: Ints
+    sizes: Ints  # the bins of every variable, candidate or not
+    ordered: Bools  # by variable
+    labels: Ints  # (variables, 256) how many labels each bin holds; all of them at the code of a null
+    min_leaf: int
+    label_cost: float  # in nats, for each label past the second that a split may place freely
+    margin: float  # nats for a threshold, times the log of the bins across the gap that it lies in
+    most_a_row: float = np.inf  # a number's fall tends to at most this much for each row of the smaller side
 
 
 class Impurity(NamedTuple):
@@ -29,8 +45,6 @@ class Impurity(NamedTuple):
     values: Floats  # (numbers, bins) what each bin stands for
     own_weight: float  # a factor on the split variable's own term
     power: float  # a variable's weight is multiplied by its impurity in the node to this power
-    margin: float  # nats for a threshold, times the log of the bins across the gap that it lies in
-    label_cost: float  # in nats, for each label past the second that a split may place freely
     has_nulls: Bools  # by number
 
 
@@ -40,8 +54,6 @@ class Nodes(NamedTuple):
     order: Ints  # rows, grouped by node
     bounds: Ints  # (nodes, 2) where each node's rows start and end in `order`
     factors: Floats  # (nodes, variables) on the gain of each candidate
-    min_leaf: int
-    most_scored: int  # gains come from at most this many of a node's rows; min_leaf counts all
 
 
 class _Features(NamedTuple):
@@ -62,7 +74,8 @@ class _Splitter(NamedTuple):
     scales: Floats  # `worth`, with the candidate's own term weighed down
     tally: Ints  # rows by bin
     group_of: Ints  # by bin; -1 for nulls and for bins without rows
-    group_rows: Ints  # by group, as are the next five
+    group_rows: Ints  # by group, as are the next six
+    group_labels: Ints
     first_bin: Ints
     ranked: Ints  # the groups in the order in which they may be cut
     place_of: Ints  # the inverse of `ranked`
@@ -74,14 +87,14 @@ class _Splitter(NamedTuple):
 
 
 def best_splits(
-    codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints, impurity: Impurity, nodes: Nodes
+    codes: Codes, candidates: Candidates, impurity: Impurity, nodes: Nodes, most_scored: int
 ) -> tuple[Floats, Ints, Bools]:
     """For each node: the gain a row or -inf, the variable, and which of the 256 codes go right.
 
-    `sizes` and `ordered` say of every variable how many bins it has and whether it is a number.
+    Gains come from at most `most_scored` of a node's rows; min_leaf counts all.
     """
     numbers, variables, count = len(impurity.values), len(impurity.variables), len(nodes.bounds)
-    rows, width = min(nodes.most_scored, len(nodes.order)), 1 + numbers + int(impurity.has_nulls.sum())
+    rows, width = min(most_scored, len(nodes.order)), 1 + numbers + int(impurity.has_nulls.sum())
     features = _Features(
         rows=np.empty(rows, nodes.order.dtype),
         dense=np.ones((rows, width)),
@@ -91,59 +104,107 @@ def best_splits(
         worth=np.empty(variables),
         xlogx=_XLOGX,
     )
-    sums = np.empty((256 + 3, width + int(sizes[impurity.variables[numbers:]].sum()) + 1))
-    splitter = _Splitter._make([np.empty(variables), *np.empty((6, 256), np.int64), np.empty(256), sums, *sums[256:]])
+    splitter = _splitter(variables, width + int(candidates.sizes[impurity.variables[numbers:]].sum()))
     best = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
-    _search(codes, sizes, ordered, candidates, impurity, nodes, features, splitter, best)
+    _search_nodes(codes, candidates, impurity, nodes, features, splitter, best)
     return best
 
 
+def candidate_splits(
+    codes: Codes, candidates: Candidates, rows: Ints, scored: Ints, dense: Floats, scales: Floats
+) -> tuple[Floats, Bools]:
+    """Each candidate's best split of one node's `rows`, by features that the caller made: its gain, and its sides.
+
+    `dense` has a 1 and some standardised values for each of the `scored` rows. The gain is the fall in their sums of
+    squares, weighted by the (candidates, values) `scales`.
+    """
+    values = scales.shape[1]
+    no_labels = np.empty((len(scored), 0), np.uint32), np.full(1, 1 + values)
+    features = _Features(scored, dense, *no_labels, np.zeros(values, np.int64), np.empty(0), _XLOGX)
+    gains, sides = np.empty(len(scales)), np.zeros((len(scales), 256), bool)
+    _search_candidates(codes, candidates, rows, scales, features, _splitter(values, 1 + values), gains, sides)
+    return gains, sides
+
+
+def _splitter(variables: int, features: int) -> _Splitter:
+    sums = np.empty((256 + 3, features + 1))
+    return _Splitter._make([np.empty(variables), *np.empty((7, 256), np.int64), np.empty(256), sums, *sums[256:]])
+
+
 @scratch_kernel
-def _search(
-    codes: Codes, sizes: Ints, ordered: Bools, candidates: Ints,
-    impurity: Impurity, nodes: Nodes, features: _Features, splitter: _Splitter, best: tuple[Floats, Ints, Bools],
+def _search_nodes(
+    codes: Codes, candidates: Candidates, impurity: Impurity, nodes: Nodes,
+    features: _Features, splitter: _Splitter, best: tuple[Floats, Ints, Bools],
 ) -> None:  # fmt: skip
     gains, variables, sides = best
-    tally, scales, worth, numbers = splitter.tally, splitter.scales, features.worth, len(impurity.values)
+    tally, worth, numbers = splitter.tally, features.worth, len(impurity.values)
     for node in range(len(nodes.bounds)):
         rows = nodes.order[nodes.bounds[node, 0] : nodes.bounds[node, 1]]
-        if len(rows) < 2 * nodes.min_leaf:
+        if len(rows) < 2 * candidates.min_leaf:
             continue
         scored = features.rows[: len(rows)]
         _thin(rows, scored)
         for j in range(len(worth)):
-            column, size = codes[impurity.variables[j]], sizes[impurity.variables[j]]
+            column, size = codes[impurity.variables[j]], candidates.sizes[impurity.variables[j]]
             _count_bins(column, size, scored, tally)
             if j < numbers:
                 here = _standardise(column, size, scored, tally, impurity.values[j], features, j)
             else:
                 here = _assign_slots(column, size, scored, tally, features, j - numbers)
             worth[j] = impurity.weights[j] * here ** (impurity.power - (j >= numbers)) if here else 0.0
-        for variable in candidates:
-            column, size, unit, own = codes[variable], sizes[variable], 0.0, len(worth)
+        for variable in candidates.variables:
+            own = len(worth)
             for j in range(len(worth)):
                 own = j if impurity.variables[j] == variable else own
-                scales[j] = worth[j] * (impurity.own_weight if own == j else 1.0)
-                unit = scales[j] if scales[j] > unit else unit
-            if unit == 0:
-                continue
-            _count_bins(column, size, rows, tally)
-            groups = _group_bins(splitter, size, ordered[variable])
-            if groups < 2:
-                continue
-            _sum_features(splitter, features, column, scored, groups)
-            cost = 0.0
-            if groups > 2 and not ordered[variable]:
-                _rank_labels(splitter, features.starts, groups, own)
-                cost = impurity.label_cost * (groups - 2) * unit
-            observed, reward = len(rows) - tally[size], impurity.margin * unit * ordered[variable]
-            gain, cut, taken = _best_cut(splitter, features, groups, observed, nodes.min_leaf, reward)
-            gain = (gain - cost) * nodes.factors[node, variable] / len(scored)
+                splitter.scales[j] = worth[j] * (impurity.own_weight if own == j else 1.0)
+            gain, cut, mostly_right = _best_split(splitter, features, codes, candidates, variable, rows, scored, own)
+            gain = gain * nodes.factors[node, variable] / len(scored)
             if gain > gains[node]:
                 gains[node], variables[node] = gain, variable
-                for place in range(groups):
-                    splitter.place_of[splitter.ranked[place]] = place
-                _mark_sides(splitter, size, ordered[variable], cut, 2 * taken < observed, sides[node])
+                _mark_sides(splitter, candidates, variable, cut, mostly_right, sides[node])
+
+
+@scratch_kernel
+def _search_candidates(
+    codes: Codes, candidates: Candidates, rows: Ints, scales: Floats,
+    features: _Features, splitter: _Splitter, gains: Floats, sides: Bools,
+) -> None:  # fmt: skip
+    for i in range(len(gains)):
+        variable, scored, own = candidates.variables[i], features.rows, scales.shape[1]
+        for j in range(scales.shape[1]):
+            splitter.scales[j] = scales[i, j]
+        gains[i], cut, mostly_right = _best_split(splitter, features, codes, candidates, variable, rows, scored, own)
+        if gains[i] > -np.inf:
+            _mark_sides(splitter, candidates, variable, cut, mostly_right, sides[i])
+
+
+@inner
+def _best_split(
+    splitter: _Splitter, features: _Features, codes: Codes, candidates: Candidates,
+    variable: int, rows: Ints, scored: Ints, own: int,
+) -> tuple[float, int, bool]:  # fmt: skip
+    """One candidate's gain or -inf, how many of its ranked groups go left, and whether most rows go right.
+
+    `own` is the candidate's place among the variables of the impurity, or their number.
+    """
+    column, size, ordered, unit = codes[variable], candidates.sizes[variable], candidates.ordered[variable], 0.0
+    for scale in splitter.scales:
+        unit = scale if scale > unit else unit
+    _count_bins(column, size, rows, splitter.tally)
+    groups = _group_bins(splitter, size, ordered, candidates.labels[variable])
+    if unit == 0 or groups < 2:
+        return -np.inf, 0, False
+    _sum_features(splitter, features, column, scored, groups)
+    cost = 0.0
+    if groups > 2 and not ordered:
+        _rank_labels(splitter, features.starts, groups, own)
+        cost = candidates.label_cost * (groups - 2) * unit
+    observed, reward = len(rows) - splitter.tally[size], candidates.margin * unit * ordered
+    labels = candidates.labels[variable, size] * (not ordered)
+    gain, cut, taken = _best_cut(splitter, features, groups, observed, candidates, reward, labels)
+    for place in range(groups):
+        splitter.place_of[splitter.ranked[place]] = place
+    return gain - cost, cut, 2 * taken < observed
 
 
 @inner
@@ -156,8 +217,8 @@ def _thin(rows: Ints, scored: Ints) -> None:
 
 @inner
 def _count_bins(column: Codes, size: int, rows: Ints, tally: Ints) -> None:
-    for bin in range(size + 1):
-        tally[bin] = 0
+    for code in range(size + 1):
+        tally[code] = 0
     for i in range(len(rows)):
         tally[column[rows[i]]] += 1
 
@@ -169,12 +230,12 @@ def _standardise(
     """Fills in the features of the j-th number. Returns its variance."""
     dense, feature, seen = features.dense, 1 + j, features.seen[j]
     observed, distinct, total, squares = len(rows) - tally[size], 0, 0.0, 0.0
-    for bin in range(size):
-        distinct += tally[bin] > 0
-        total += tally[bin] * values[bin]
+    for code in range(size):
+        distinct += tally[code] > 0
+        total += tally[code] * values[code]
     mean = total / observed
-    for bin in range(size):
-        squares += tally[bin] * (values[bin] - mean) * (values[bin] - mean)
+    for code in range(size):
+        squares += tally[code] * (values[code] - mean) * (values[code] - mean)
     varies = distinct > 1 and squares > 0
     unit = np.sqrt(observed / squares)
     for i in range(len(rows)):
@@ -190,8 +251,8 @@ def _assign_slots(column: Codes, size: int, rows: Ints, tally: Ints, features: _
     slots, starts, xlogx = features.slots, features.starts, features.xlogx
     observed, slot = len(rows) - tally[size], starts[j]
     nats = xlogx[observed]
-    for bin in range(size):
-        count, tally[bin] = tally[bin], slot
+    for code in range(size):
+        count, tally[code] = tally[code], slot
         nats -= xlogx[count]
         slot += count > 0
     starts[j + 1], tally[size] = slot, 2**32 - 1  # a null lies beyond all features
@@ -201,24 +262,26 @@ def _assign_slots(column: Codes, size: int, rows: Ints, tally: Ints, features: _
 
 
 @inner
-def _group_bins(splitter: _Splitter, size: int, ordered: bool) -> int:
+def _group_bins(splitter: _Splitter, size: int, ordered: bool, labels: Ints) -> int:
     """Makes a group of each bin that has rows, and one of all rare labels. Returns how many there are."""
     tally, group_of, group_rows = splitter.tally, splitter.group_of, splitter.group_rows
     first_bin, ranked = splitter.first_bin, splitter.ranked
     present = 0
-    for bin in range(size):
-        present += tally[bin] > 0
+    for code in range(size):
+        present += tally[code] > 0
     groups, pool, group_of[size] = 0, -1, -1
-    for bin in range(size):
+    for code in range(size):
         group = -1
-        if tally[bin]:
-            is_rare = not ordered and present > _FEW_LABELS and tally[bin] < _FEW_ROWS
+        if tally[code]:
+            is_rare = not ordered and present > _FEW_LABELS and tally[code] < _FEW_ROWS
             group = pool if is_rare and pool >= 0 else groups
             pool = group if is_rare else pool
             if group == groups:
-                group_rows[group], first_bin[group], ranked[group], groups = 0, bin, group, groups + 1
-            group_rows[group] += tally[bin]
-        group_of[bin] = group
+                group_rows[group], first_bin[group], ranked[group], groups = 0, code, group, groups + 1
+                splitter.group_labels[group] = 0
+            splitter.group_labels[group] += labels[code]
+            group_rows[group] += tally[code]
+        group_of[code] = group
     return groups
 
 
@@ -276,7 +339,13 @@ def _rank_labels(splitter: _Splitter, starts: Ints, groups: int, own: int) -> No
 
 @inner
 def _best_cut(
-    splitter: _Splitter, features: _Features, groups: int, observed: int, min_leaf: int, reward: float
+    splitter: _Splitter,
+    features: _Features,
+    groups: int,
+    observed: int,
+    candidates: Candidates,
+    reward: float,
+    labels: int,
 ) -> tuple[float, int, int]:
     """Rows times the best weighted fall in impurity, or -inf; and the groups and the rows that then go left."""
     sums, totals, left, scales = splitter.sums, splitter.totals, splitter.left, splitter.scales
@@ -285,19 +354,22 @@ def _best_cut(
     best, cut, best_taken, taken, numbers, width = -np.inf, 0, 0, 0, len(seen), starts[-1]
     for f in range(width):
         left[f] = 0.0
+    labels_left = labels_present = 0
+    for group in range(groups):
+        labels_present += splitter.group_labels[group]
     for i in range(len(ranked) - 1):
         group = ranked[i]
-        taken += group_rows[group]
+        taken, labels_left = taken + group_rows[group], labels_left + splitter.group_labels[group]
         for f in range(width):
             left[f] += sums[group, f]
-        if taken < min_leaf or observed - taken < min_leaf:
+        if min(taken, observed - taken) < candidates.min_leaf:
             continue
-        gain = 0.0
+        gain, saturation = 0.0, 1 / (candidates.most_a_row * max(min(left[0], totals[0] - left[0]), 1.0))
         for j in range(numbers):
             some, rows = left[seen[j]], totals[seen[j]]
             if 0 < some < rows:
                 gap = left[1 + j] * rows - totals[1 + j] * some
-                gain += scales[j] * gap * gap / (some * (rows - some) * rows)
+                gain += scales[j] * gap * gap / (some * (rows - some) * rows + gap * gap * saturation)
         for j in range(len(starts) - 1):
             if scales[numbers + j]:
                 here, everywhere, nats = np.uint64(0), np.uint64(0), 0.0  # unsigned: no check for negative indices
@@ -308,20 +380,27 @@ def _best_cut(
                 gain += scales[numbers + j] * (nats + xlogx[everywhere] - xlogx[here] - xlogx[everywhere - here])
         if reward and gain > _ROUNDING:
             gain += reward * np.log(first_bin[group + 1] - first_bin[group])
+        listed = labels_left if 2 * taken < observed else labels_present - labels_left  # absent ones follow most rows
+        listed = min(listed, labels - listed)
+        if listed > _SHORT_LIST:
+            gain /= 1 + _LIST_COST * np.log2(listed / _SHORT_LIST)
         if gain > best:
             best, cut, best_taken = gain, i + 1, taken
     return best, cut, best_taken
 
 
 @inner
-def _mark_sides(splitter: _Splitter, size: int, ordered: bool, cut: int, mostly_right: bool, goes_right: Bools) -> None:
+def _mark_sides(
+    splitter: _Splitter, candidates: Candidates, variable: int, cut: int, mostly_right: bool, goes_right: Bools
+) -> None:
     """A label that no row has follows most rows. A threshold lies halfway across the gap between the sides."""
+    size, ordered = candidates.sizes[variable], candidates.ordered[variable]
     group_of, place_of, last_left, first_right = splitter.group_of, splitter.place_of, 0, size
-    for bin in range(256):
-        goes_right[bin] = bin < size and mostly_right
-        if bin < size and group_of[bin] >= 0:
-            goes_right[bin] = place_of[group_of[bin]] >= cut
-            last_left = last_left if goes_right[bin] else bin
-            first_right = bin if goes_right[bin] and bin < first_right else first_right
-    for bin in range(size * ordered):
-        goes_right[bin] = 2 * bin > last_left + first_right
+    for code in range(256):
+        goes_right[code] = code < size and mostly_right
+        if code < size and group_of[code] >= 0:
+            goes_right[code] = place_of[group_of[code]] >= cut
+            last_left = last_left if goes_right[code] else code
+            first_right = code if goes_right[code] and code < first_right else first_right
+    for code in range(size * ordered):
+        goes_right[code] = 2 * code > last_left + first_right

@@ -1,14 +1,19 @@
-"""Grows trees one depth a round. Tasks search a few candidate variables each; the driver alone assembles the trees."""
+"""Grows trees one depth a round, for every kind of split search.
 
-from collections.abc import Sequence
+The sample's rows stay on the workers, sorted by node. Each task searches some of the candidate variables for some of
+the nodes, and the driver alone assembles the trees.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.seeds import row_uniforms
+from pgm_dask.engine.tasks import Task
 from pgm_dask.jpt.kernels.grouping import Routes, group_rows
 from pgm_dask.jpt.kernels.surrogates import best_surrogate
 from pgm_dask.jpt.learning.limits import Limits
@@ -16,7 +21,8 @@ from pgm_dask.jpt.partition import Partition
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
-_LEAST_GAIN = 1e-12  # anything smaller is rounding
+LEAST_GAIN = 1e-12  # anything smaller is rounding
+_FEW_NODES = 8  # more are enough to share out by themselves, where each share of candidates would repeat their features
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,28 @@ class Plan:
         return rows[~is_held], rows[is_held]
 
 
+class SortedRows(NamedTuple):
+    order: Ints  # rows of a block, sorted by leaf
+    bounds: Ints  # (nodes, 2) where each node's rows start and end in `order`
+
+
+class Front(NamedTuple):
+    """Some nodes of one depth, to be split."""
+
+    order: Ints
+    bounds: Ints  # of these nodes only
+    factors: Floats  # (nodes, variables) on each candidate's gain
+    min_leaf: int
+    depth: int
+    seed: int
+
+    def rows(self) -> Iterator[Ints]:
+        return (self.order[first:end] for first, end in self.bounds.tolist())
+
+
 class Search(Protocol):
+    prepares: ClassVar[bool]  # if so, it has `prepare(block, front)`, which gives what all candidates of each node need
+
     @property
     def candidates(self) -> Ints:
         """The variables that may be split on, in order."""
@@ -47,10 +74,8 @@ class Search(Protocol):
     def surrogate_candidates(self) -> Ints:
         """The variables that may serve in surrogate splits."""
 
-    def best(
-        self, block: Block, order: Ints, bounds: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
-    ) -> tuple[Floats, Ints, Bools]:
-        """For each node, whose rows are `bounds` of `order`: the best gain a row, its variable, and its sides."""
+    def best(self, block: Block, front: Front, candidates: Ints, prepared: list[Any]) -> tuple[Floats, Ints, Bools]:
+        """For each node: the best gain a row, its variable, and which of the 256 codes go right."""
 
 
 class Splits(NamedTuple):
@@ -78,41 +103,87 @@ class GrownTree:
         """The order in which growing best first would have made the splits."""
         return np.argsort(np.argsort(-self.worth, kind="stable"))
 
-    def grouped(self, block: Block, rows: Ints) -> tuple[Ints, Floats]:
+    def grouped(self, block: Block, rows: Ints, known: Ints | None = None) -> tuple[Ints, Floats]:
         """Sorts the rows by leaf. For each node: its bounds among them, and the nats spent on sides for nulls."""
         partition = self.partition
         routes = Routes(
             partition.variable, partition.goes_right, self.surrogate, self.chances, partition.depth, self.plan.seed
         )
-        return group_rows(block.codes, self.sizes, int(block.start), routes, rows)
+        return group_rows(block.codes, self.sizes, int(block.start), routes, rows, known)
 
     def with_leaves(self, most: int) -> "GrownTree":
-        partition, nodes = self.partition.pruned(self.ranks < most - 1)
+        return self.pruned(self.ranks < most - 1)
+
+    def pruned(self, is_split: Bools) -> "GrownTree":
+        partition, nodes = self.partition.pruned(is_split)
         worth = np.where(partition.variable >= 0, self.worth[nodes], -np.inf)
         return replace(
             self, partition=partition, surrogate=self.surrogate[nodes], chances=self.chances[nodes], worth=worth
         )
 
 
+def sorted_rows(block: Block, tree: GrownTree, before: SortedRows | None = None) -> SortedRows:
+    """The rows that the tree grows from. `before` has them for the same tree when it was less deep."""
+    order = before.order.copy() if before else tree.plan.divided(block)[0]
+    return SortedRows(order, tree.grouped(block, order, before.bounds if before else None)[0])
+
+
 def grow(sample: CodedTable, search: Search, plans: Sequence[Plan], limits: Limits) -> list[GrownTree]:
-    """`sample` is one block, which stays on the workers."""
-    runner, (block,) = sample.runner, sample.blocks
-    shares = min(-(-max(runner.threads, 2) // len(plans)), len(search.candidates))
-    groups = [search.candidates[first::shares].copy() for first in range(shares)]
-    trees = [_root(plan, sample) for plan in plans]
-    for depth in range(limits.max_depth if groups else 0):
+    """A tree for each plan, side by side. `sample` is one block, which stays on the workers."""
+    runner, trees = sample.runner, [_root(plan, sample) for plan in plans]
+    rows: dict[int, Task] = {}
+    for depth in range(limits.max_depth if len(search.candidates) else 0):
         fronts = {t: nodes for t, tree in enumerate(trees) if len(nodes := _open_nodes(tree, depth, limits))}
         if not fronts:
             break
+        routed = [runner.task("route", sorted_rows, *sample.blocks, trees[t], rows.get(t)) for t in fronts]
+        threads = -(-runner.threads // len(fronts))
         tasks = [
-            runner.task("split", _search, block, trees[t], nodes, search, group, limits.min_leaf, depth)
-            for t, nodes in fronts.items()
-            for group in groups
+            _split_tasks(sample, search, own, _Open(nodes, depth, trees[t].plan, limits.min_leaf), threads)
+            for (t, nodes), own in zip(fronts.items(), routed, strict=True)
         ]
-        found = iter(runner.compute(tasks, f"Growing depth {depth + 1}"))
-        for t, nodes in fronts.items():
-            trees[t] = _extended(trees[t], nodes, _winners([next(found) for _ in groups]), limits)
+        flat = [task for parts in tasks for part in parts for task in part]
+        kept, results = runner.keep_and_compute(routed, flat, f"Growing depth {depth + 1}")
+        rows, found = dict(zip(fronts, kept, strict=True)), iter(results)
+        for (t, nodes), parts in zip(fronts.items(), tasks, strict=True):
+            winners = [_winners([next(found) for _ in part]) for part in parts]
+            splits = Splits._make(map(np.concatenate, zip(*winners, strict=True)))
+            trees[t] = _extended(trees[t], nodes, splits, limits)
     return [tree.with_leaves(limits.max_leaves) for tree in trees]
+
+
+class _Open(NamedTuple):
+    """The open nodes of one tree at one depth."""
+
+    nodes: Ints
+    depth: int
+    plan: Plan
+    min_leaf: int
+
+    def front(self, rows: SortedRows, places: Ints, variables: int) -> Front:
+        """Those at some places. Their factors do not depend on how the nodes were shared out."""
+        factors = np.ones((len(places), variables))
+        if self.plan.varied:
+            rng = np.random.default_rng([self.plan.seed, self.depth, 1])
+            factors = np.sqrt(rng.random((len(self.nodes), variables))[places])
+        return Front(rows.order, rows.bounds[self.nodes[places]], factors, self.min_leaf, self.depth, self.plan.seed)
+
+
+def _split_tasks(sample: CodedTable, search: Search, rows: Task, open_nodes: _Open, threads: int) -> list[list[Task]]:
+    """For each run of the nodes, a task for each share of the candidates. Fewer nodes make more shares."""
+    runner, (block,), places = sample.runner, sample.blocks, np.arange(len(open_nodes.nodes))
+    least = 1 if search.prepares and len(places) > _FEW_NODES else 2
+    shares = min(max(-(-threads // len(places)), least), len(search.candidates))
+    runs = min(threads if search.prepares else -(-threads // shares), len(places))
+    tasks = []
+    for run in np.array_split(places, runs):
+        prepared: Task | list[Any] = (
+            runner.task("forest", _prepare, block, rows, search, open_nodes, run) if search.prepares else []
+        )
+        groups = (search.candidates[first::shares].copy() for first in range(shares))
+        arguments = block, rows, search, open_nodes, run, prepared, sample.sizes
+        tasks.append([runner.task("split", _search, *arguments, group) for group in groups])
+    return tasks
 
 
 def _root(plan: Plan, sample: CodedTable) -> GrownTree:
@@ -129,22 +200,26 @@ def _open_nodes(tree: GrownTree, depth: int, limits: Limits) -> Ints:
     return nodes[earliest < limits.max_leaves - 1]
 
 
+def _prepare(block: Block, rows: SortedRows, search: Any, open_nodes: _Open, places: Ints) -> Any:
+    return search.prepare(block, open_nodes.front(rows, places, len(block.codes)))
+
+
 def _search(
-    block: Block, tree: GrownTree, nodes: Ints, search: Search, candidates: Ints, min_leaf: int, depth: int
-) -> Splits:
-    order, _ = tree.plan.divided(block)
-    bounds = tree.grouped(block, order)[0][nodes]
-    gain, variable, goes_right = search.best(block, order, bounds, candidates, min_leaf, tree.plan, depth)
+    block: Block, rows: SortedRows, search: Search, open_nodes: _Open, places: Ints,
+    prepared: list[Any], sizes: Ints, candidates: Ints,
+) -> Splits:  # fmt: skip
+    front = open_nodes.front(rows, places, len(sizes))
+    gain, variable, goes_right = search.best(block, front, candidates, prepared)
     surrogate, chances = variable.copy(), np.full(goes_right.shape, 0.5, np.float32)
-    has_nulls = {v: block.codes[v].max() == tree.sizes[v] for v in np.unique(variable[variable >= 0])}
-    for i, (first, end) in enumerate(bounds.tolist()):
+    has_nulls = {v: block.codes[v].max() == sizes[v] for v in np.unique(variable[gain > 0])}
+    for i, own in enumerate(front.rows()):
         if has_nulls.get(variable[i]):
-            rows = order[first:end]
             surrogate[i], chances[i] = best_surrogate(
-                block.codes, tree.sizes, rows, variable[i], goes_right[i], search.surrogate_candidates
+                block.codes, sizes, own, variable[i], goes_right[i], search.surrogate_candidates
             )
-    goes_right, chances = goes_right[:, : tree.partition.goes_right.shape[1]], chances[:, : tree.chances.shape[1]]
-    return Splits(gain, bounds[:, 1] - bounds[:, 0], variable, goes_right, surrogate, chances)
+    width = int(sizes.max()) + 1
+    counts = front.bounds[:, 1] - front.bounds[:, 0]
+    return Splits(gain, counts, variable, goes_right[:, :width], surrogate, chances[:, :width])
 
 
 def _winners(offers: list[Splits]) -> Splits:
@@ -155,7 +230,7 @@ def _winners(offers: list[Splits]) -> Splits:
 
 
 def _extended(tree: GrownTree, nodes: Ints, splits: Splits, limits: Limits) -> GrownTree:
-    good = splits.gain >= max(limits.min_gain, _LEAST_GAIN)
+    good = splits.gain >= max(limits.min_gain, LEAST_GAIN)
     nodes, splits = nodes[good], Splits._make(field[good] for field in splits)
     ceiling = np.where(nodes > 0, tree.worth[tree.partition.parent[nodes]], np.inf)
 
@@ -169,6 +244,6 @@ def _extended(tree: GrownTree, nodes: Ints, splits: Splits, limits: Limits) -> G
         tree,
         partition=Partition(variable, filled(tree.partition.goes_right, splits.goes_right, False)),
         surrogate=filled(tree.surrogate, splits.surrogate, 0),
-        chances=filled(tree.chances, splits.chances, 0),
+        chances=filled(tree.chances, splits.chances[:, : tree.chances.shape[1]], 0),
         worth=filled(tree.worth, np.minimum(splits.gain * splits.rows, ceiling), -np.inf),
     )

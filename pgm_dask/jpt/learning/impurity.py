@@ -1,7 +1,7 @@
 """The published search for splits: by the relative fall in many variables' impurity. `growth` runs it in tasks."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import entr
@@ -9,8 +9,8 @@ from scipy.special import entr
 from pgm_dask.columns.binning import Binning, is_ordered
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised
-from pgm_dask.jpt.kernels.splitter import MOST_SCORED_ROWS, Impurity, Nodes, best_splits
-from pgm_dask.jpt.learning.growth import Plan
+from pgm_dask.jpt.kernels.splitter import MOST_SCORED_ROWS, Candidates, Impurity, Nodes, best_splits
+from pgm_dask.jpt.learning.growth import Front
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
@@ -37,27 +37,30 @@ PREDICTIVE = BALANCED._replace(margin=1.0)
 
 @dataclass(frozen=True, eq=False)
 class ImpuritySearch:
+    prepares: ClassVar[bool] = False
+
     candidates: Ints
     surrogate_candidates: Ints
     sizes: Ints
     ordered: Bools
+    labels: Ints  # (variables, 256) the cells in each bin, and all of them at the code of a null
     has_nulls: Bools
     weights: Floats
     values: Floats
     whole: Floats  # each variable's impurity over the whole table
     criterion: Criterion
 
-    def best(
-        self, block: Block, order: Ints, bounds: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
-    ) -> tuple[Floats, Ints, Bools]:
-        rng = np.random.default_rng([plan.seed, depth])
-        impurity, shape = self._impurity(rng), (len(bounds), len(self.sizes))
-        factors = np.sqrt(rng.random(shape)) if plan.varied else np.ones(shape)
+    def best(self, block: Block, front: Front, candidates: Ints, prepared: list[Any]) -> tuple[Floats, Ints, Bools]:
+        impurity = self._impurity(np.random.default_rng([front.seed, front.depth]))
         steps = max(len(impurity.variables) * len(self.candidates), 1)
-        nodes = Nodes(
-            order, bounds, factors, min_leaf, min(max(_STEPS // steps, _FEWEST_SCORED_ROWS), MOST_SCORED_ROWS)
+        most = min(max(_STEPS // steps, _FEWEST_SCORED_ROWS), MOST_SCORED_ROWS)
+        nodes = Nodes(front.order, front.bounds, front.factors)
+        return best_splits(block.codes, self.rules(candidates, front.min_leaf), impurity, nodes, most)
+
+    def rules(self, candidates: Ints, min_leaf: int) -> Candidates:
+        return Candidates(
+            candidates, self.sizes, self.ordered, self.labels, min_leaf, _LABEL_COST, self.criterion.margin
         )
-        return best_splits(block.codes, self.sizes, self.ordered, candidates, impurity, nodes)
 
     def _impurity(self, rng: np.random.Generator) -> Impurity:
         variables = np.flatnonzero(self.weights)
@@ -69,7 +72,7 @@ class ImpuritySearch:
         weights = (
             self.weights[variables] / self.weights[variables].sum() / self.whole[variables] ** self.criterion.power
         )
-        return Impurity(variables, weights, self.values[numbers], *self.criterion, _LABEL_COST, self.has_nulls[numbers])
+        return Impurity(variables, weights, self.values[numbers], *self.criterion[:2], self.has_nulls[numbers])
 
 
 def impurity_search(
@@ -78,7 +81,9 @@ def impurity_search(
     """With targets, only they count in the impurity, and only the others are split on, if there are any."""
     schema = table.schema
     values, whole = np.zeros((len(schema), 256)), np.zeros(len(schema))
+    labels = np.zeros((len(schema), 256), np.int32)
     for v, (variable, binning) in enumerate(zip(schema, table.binnings, strict=True)):
+        labels[v, : binning.size + 1] = [*np.bincount(binning.of_cell), variable.size]
         shares = normalised(binning.totals(variable.counts))
         if is_ordered(variable):
             values[v, : binning.size] = scale = _bin_values(variable, binning)
@@ -95,6 +100,7 @@ def impurity_search(
         surrogate_candidates=np.sort(candidates[fullest]),
         sizes=table.sizes,
         ordered=np.array([is_ordered(variable) for variable in schema]),
+        labels=labels,
         has_nulls=np.array([variable.nulls > 0 for variable in schema]),
         weights=counts * np.array([weights.get(v, 1.0) for v in range(len(schema))]),
         values=values,

@@ -1,5 +1,6 @@
 """Counts the cells of every variable in every leaf, a block at a time. The counts add up in a reduction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,9 @@ from scipy import sparse
 
 from pgm_dask.core.arrays import Floats, Ints, offsets
 from pgm_dask.jpt.kernels.grouping import count_cells
+from pgm_dask.jpt.kernels.link_tables import count_pairs
 from pgm_dask.jpt.kernels.smoothing import Counts
+from pgm_dask.jpt.learning.forests import Forest
 from pgm_dask.jpt.learning.growth import GrownTree
 from pgm_dask.learning.blocks import Block
 
@@ -17,12 +20,14 @@ class LeafCounts:
     rows: Ints  # by leaf
     cells: sparse.csr_array  # (variables * leaves, cells), a variable's leaves together
     drawn: Floats  # by node: the nats spent on drawing sides for nulls
+    pairs: tuple[Ints, ...] = ()  # by leaf, if it is to have links: the counts of its tables
 
     def __add__(self, other: "LeafCounts") -> "LeafCounts":
-        return LeafCounts(self.rows + other.rows, self.cells + other.cells, self.drawn + other.drawn)
+        pairs = tuple(np.add(ours, theirs) for ours, theirs in zip(self.pairs, other.pairs, strict=True))
+        return LeafCounts(self.rows + other.rows, self.cells + other.cells, self.drawn + other.drawn, pairs)
 
     def __sizeof__(self) -> int:  # workers spill and place data by this
-        return int(self.cells.data.nbytes + self.cells.indices.nbytes)
+        return int(self.cells.data.nbytes + self.cells.indices.nbytes + sum(own.nbytes for own in self.pairs))
 
     def of(self, variable: int) -> Counts:
         starts = self.cells.indptr[variable * len(self.rows) :][: len(self.rows) + 1].astype(np.int64)
@@ -31,7 +36,9 @@ class LeafCounts:
         return Counts(starts - starts[0], cells, counts)
 
 
-def count_leaves(block: Block, tree: GrownTree, sizes: list[int], most: int, rows: Ints | None = None) -> LeafCounts:
+def count_leaves(
+    block: Block, tree: GrownTree, sizes: list[int], most: int, rows: Ints | None = None, forests: Sequence[Forest] = ()
+) -> LeafCounts:
     """Over the given rows of the block, or all. `sizes` count the variables' cells; no sum will pass `most`."""
     order = np.arange(block.rows, dtype=np.uint32) if rows is None else rows
     bounds, drawn = tree.grouped(block, order)
@@ -40,4 +47,8 @@ def count_leaves(block: Block, tree: GrownTree, sizes: list[int], most: int, row
     distinct, cells, counts = (np.concatenate(field) for field in zip(*parts, strict=True))
     counts = counts.astype(np.uint32 if most < 2**32 else np.int64)  # a reduction holds several of these at once
     matrix = sparse.csr_array((counts, cells, offsets(distinct).astype(np.int32)), (len(distinct), max(sizes)))
-    return LeafCounts(bounds[:, 1] - bounds[:, 0], matrix, drawn)
+    pairs = tuple(
+        count_pairs(block.codes, order[first:end], forest.parents, forest.sizes, forest.groups).astype(counts.dtype)
+        for forest, (first, end) in zip(forests, bounds, strict=False)
+    )
+    return LeafCounts(bounds[:, 1] - bounds[:, 0], matrix, drawn, pairs)

@@ -35,6 +35,19 @@ def leaf_cap(schema: Schema) -> int:
     return min(max(_CELL_BUDGET // cells, _LOWEST_CAP), _HIGHEST_CAP)
 
 
+# Linked leaves are fewer. A question passes messages along paths of some square root of the variables in each leaf, and
+# this many leaves times that root keep it to a few milliseconds.
+_LINKED_BUDGET, _HIGHEST_LINKED_CAP = 400, 128
+_FEWEST_LINKED_ROWS = 10  # a class so small can still have a leaf
+_MEAN_LINKED_ROWS = 15  # no table of the benchmarks gained from linked leaves that were smaller on average
+
+
+def linked_limits(schema: Schema, has_targets: bool) -> Limits:
+    """For a tree with linked leaves whose size is chosen from the data."""
+    cap = min(int(_LINKED_BUDGET / math.sqrt(len(schema))), _HIGHEST_LINKED_CAP, leaf_cap(schema))
+    return Limits(1 if has_targets else _FEWEST_LINKED_ROWS, min(cap, max(schema.rows // _MEAN_LINKED_ROWS, 8)))
+
+
 # In a leaf of a tree whose size is chosen from the data, unless it has targets: one row can mend a class's border.
 _FEWEST_ROWS = 3
 

@@ -1,12 +1,13 @@
 """The search for splits that separate clusters, for `learn_clusters`. Where it finds none, the node is a cluster."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.jpt.learning.growth import Plan
+from pgm_dask.jpt.learning.growth import Front
 from pgm_dask.jpt.learning.impurity import MOST_IMPURITY_VARIABLES, Criterion, ImpuritySearch, impurity_search
 from pgm_dask.jpt.learning.modes import deepest_valley, two_modes
 from pgm_dask.learning.blocks import Block
@@ -17,17 +18,18 @@ from pgm_dask.learning.coded_table import CodedTable
 class SeparationSearch:
     """A number splits between two modes. Labels split if that explains as much as one whole other column."""
 
+    prepares: ClassVar[bool] = False
+
     candidates: Ints
     surrogate_candidates: Ints
     by_labels: ImpuritySearch
     numbers: dict[int, Variable]  # those that have a shape
     bins: dict[int, Ints]  # of their cells
 
-    def best(
-        self, block: Block, order: Ints, bounds: Ints, candidates: Ints, min_leaf: int, plan: Plan, depth: int
-    ) -> tuple[Floats, Ints, Bools]:
+    def best(self, block: Block, front: Front, candidates: Ints, prepared: list[Any]) -> tuple[Floats, Ints, Bools]:
+        order, bounds, min_leaf = front.order, front.bounds, front.min_leaf
         labels = candidates[~np.isin(candidates, list(self.numbers))]
-        falls, variables, sides = self.by_labels.best(block, order, bounds, labels, min_leaf, plan, depth)
+        falls, variables, sides = self.by_labels.best(block, front, labels, [])
         counted = min(len(self.candidates), MOST_IMPURITY_VARIABLES)
         explained = counted * (
             falls - 2 / np.maximum(bounds[:, 1] - bounds[:, 0], 1)

@@ -1,7 +1,12 @@
-"""Pools the rare labels of a column by how they behave, where it has more labels than a split can tell apart."""
+"""The bins that splits and links read, and the sample that they are chosen on.
 
-from collections.abc import Sequence
+A code is one byte, so a column with more labels has its rare ones pooled by how they behave.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,25 +19,29 @@ from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.dataset import Dataset
 from pgm_dask.learning.pooling import cross_counts, overdispersion, pool_labels
 
-_POOLS = 32
-_COMMON = 1 / 500  # of the rows: a label with so many keeps a level of its own
-_MOST_TRIED, _MOST_PARTNERS = 96, 8
-_NUMBER_BINS, _LABEL_BINS = 4, 16  # of a partner
+_Partners = dict[int, Binning]
+
+_POOLS = 32  # a split that may place more freely would gain by chance what a true one does
+_COMMON = 1 / 500  # of the rows: a label with so many keeps a bin of its own
+_MOST_PARTNERS = 8
+_NUMBER_BINS, _LABEL_BINS = 4, 16  # of a partner: few, since a rare label has few rows
 # A partner's chi-squared over its degrees of freedom. Below this, a label's few rows say more about chance than about
 # the label, and pools made from them would flatter any split.
 _RELIABLE = 1.5
+_DECIDED = 0.8  # a label decides a partner, as a product does its brand, if so many pairs of its rows agree on it
+_MOST_ENTRIES = 2**23  # of labels by such a partner's labels
 
 
-def pooled(table: CodedTable, sample: CodedTable, judges: Sequence[int]) -> CodedTable:
-    """The table with new levels for such columns, or the table itself if no judge tells their labels apart."""
+def pooled(table: CodedTable, sample: CodedTable, partners: Sequence[int]) -> CodedTable:
+    """The table with new bins for such columns, or the table itself if no partner tells their labels apart."""
     schema, runner = table.schema, table.runner
     crowded = [v for v, variable in enumerate(schema) if not is_ordered(variable) and variable.size > MAX_LEVELS]
     if not crowded:
         return table
-    partners = {
-        v: levels(schema[v], _NUMBER_BINS if is_ordered(schema[v]) else _LABEL_BINS) for v in judges[:_MOST_TRIED]
-    }
-    tasks = [runner.task("pool", _pools, *sample.blocks, v, schema[v], partners) for v in crowded]
+    coarse = {v: levels(schema[v], _NUMBER_BINS if is_ordered(schema[v]) else _LABEL_BINS) for v in partners}
+    fine = {v: table.binnings[v] for v in partners if not is_ordered(schema[v]) and schema[v].size > _LABEL_BINS}
+    shared = runner.share((coarse, fine))
+    tasks = [runner.task("pool", _pools, *sample.blocks, v, schema[v], shared) for v in crowded]
     found = {v: binning for v, binning in zip(crowded, runner.compute(tasks, "Pooling labels"), strict=True) if binning}
     if not found:
         return table
@@ -40,17 +49,36 @@ def pooled(table: CodedTable, sample: CodedTable, judges: Sequence[int]) -> Code
     return replace(table.map("code", _recoded, runner.share(found), label="Pooling labels"), binnings=binnings)
 
 
-def _pools(block: Block, index: int, variable: Variable, partners: dict[int, Binning]) -> Binning | None:
-    cells, labels = block.cells(index), variable.size - variable.null_is_state
+def _pools(block: Block, index: int, variable: Variable, partners: tuple[_Partners, _Partners]) -> Binning | None:
+    """A partner with many labels is read in full if this variable decides it, and then gets a pool for each."""
+    cells, labels, (coarse, fine) = block.cells(index), variable.size - variable.null_is_state, partners
     seen = np.bincount(cells, minlength=labels)[:labels]
-    common = np.argsort(-seen, kind="stable")[: min(np.sum(seen >= _COMMON * block.rows), MAX_LEVELS - _POOLS - 2)]
-    rare = np.setdiff1d(np.flatnonzero(seen), common)
-    profiles: list[Ints] = []
-    for other, binning in partners.items():
-        profile = cross_counts(cells, labels, binning.codes[block.cells(other)], binning.size)[rare]
-        if other != index and overdispersion(profile) > _RELIABLE:
-            profiles = sorted([*profiles, profile], key=overdispersion, reverse=True)[:_MOST_PARTNERS]
-    return pool_labels(variable, common, rare, profiles, _POOLS) if profiles else None
+    present = np.flatnonzero(seen)
+    places = np.full(variable.size + 1, len(present))
+    places[present] = np.arange(len(present))
+    rows = places[cells]
+
+    def profiles(binnings: _Partners) -> Iterator[Ints]:
+        for other, binning in binnings.items():
+            if other != index and (binnings is coarse or len(present) * binning.size <= _MOST_ENTRIES):
+                yield cross_counts(rows, len(present), binning.codes[block.cells(other)], binning.size)
+
+    decided = heapq.nlargest(1, filter(_is_decided, profiles(fine)), key=lambda profile: profile.shape[1])
+    pools = min(_POOLS + sum(profile.shape[1] for profile in decided), MAX_LEVELS - 2)
+    common = np.argsort(-seen, kind="stable")[: min(np.sum(seen >= _COMMON * block.rows), MAX_LEVELS - pools - 2)]
+    is_rare = ~np.isin(present, common)
+    scored = ((overdispersion(own := profile[is_rare]), own) for profile in profiles(coarse))
+    telling = [own for score, own in heapq.nlargest(_MOST_PARTNERS, scored, key=itemgetter(0)) if score > _RELIABLE]
+    # A decided partner counts as much as all the others together, so that they blur none of its borders.
+    telling += [profile[is_rare] * _MOST_PARTNERS for profile in decided if is_rare.any()]
+    return pool_labels(variable, common, present[is_rare], telling, pools) if telling else None
+
+
+def _is_decided(profile: Ints) -> bool:
+    """Beyond the agreement that any two rows have."""
+    by_label, overall = profile.sum(axis=1), profile.sum(axis=0) / max(profile.sum(), 1)
+    pairs, agreeing, chance = (by_label * (by_label - 1)).sum(), (profile * (profile - 1)).sum(), (overall**2).sum()
+    return bool(pairs >= len(profile) and agreeing / pairs - chance > _DECIDED * (1 - chance))
 
 
 def _recoded(block: Block, binnings: dict[int, Binning]) -> Block:
@@ -65,12 +93,12 @@ _SAMPLED_VALUES, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 2**25, 2**14, 2**20
 
 
 def coded(dataset: Dataset, smooth: bool = True) -> CodedTable:
-    """Splits read a variable's levels, a byte each; leaves count its cells, which may be more."""
-    return dataset.code([_levels(variable) for variable in dataset.schema], keep_cells=True, smooth=smooth)
+    """Splits read a variable's bins, a byte each; leaves count its cells, which may be more."""
+    return dataset.code([_bins(variable) for variable in dataset.schema], keep_cells=True, smooth=smooth)
 
 
-def _levels(variable: Variable) -> Binning:
-    """Where there is room, empty cells are levels too, so that a threshold can lie in the middle of a gap."""
+def _bins(variable: Variable) -> Binning:
+    """Where there is room, empty cells are bins too, so that a threshold can lie in the middle of a gap."""
     fits = variable.size <= MAX_LEVELS
     return Binning(np.arange(variable.size, dtype=np.int32)) if fits else levels(variable, MAX_LEVELS)
 

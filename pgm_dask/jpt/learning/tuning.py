@@ -15,7 +15,7 @@ from pgm_dask.core.arrays import Floats
 from pgm_dask.jpt.kernels.smoothing import Counts, Smoother, Smoothing, Walk
 from pgm_dask.jpt.learning.growth import GrownTree, Plan, Search, grow
 from pgm_dask.jpt.learning.leaf_counts import LeafCounts, count_leaves
-from pgm_dask.jpt.learning.leaves import cells_of, walk_of
+from pgm_dask.jpt.learning.leaf_marginals import cells_of, walk_of
 from pgm_dask.jpt.learning.limits import Limits
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.by_variable import by_variable
@@ -43,8 +43,8 @@ class _Trial:
     held: LeafCounts
 
 
-def trial_plans(seed: int, rows: int) -> list[Plan]:
-    folds = int(np.clip(np.ceil(_HELD_OUT_ROWS / (HELD_OUT * rows)), 1, round(1 / HELD_OUT)))
+def trial_plans(seed: int, rows: int, held_out: int = _HELD_OUT_ROWS) -> list[Plan]:
+    folds = int(np.clip(np.ceil(held_out / (HELD_OUT * rows)), 1, round(1 / HELD_OUT)))
     return [Plan(seed, (fold * HELD_OUT, (fold + 1) * HELD_OUT)) for fold in range(folds)]
 
 
@@ -54,7 +54,9 @@ class Trials:
     def __init__(self, sample: CodedTable, trees: Sequence[GrownTree]) -> None:
         runner, sizes = sample.runner, [variable.size for variable in sample.schema]
         self._sample = sample
-        self._trials = runner.keep([runner.task("counts", _count, *sample.blocks, t, sizes) for t in trees], "Counting")
+        self._trials = runner.keep(
+            [runner.task("counts", count_trial, *sample.blocks, t, sizes) for t in trees], "Counting"
+        )
         self._settled: dict[int, Smoothing] = {}  # found on the way to the size
         self._most_leaves = max(len(tree.partition.leaves) for tree in trees)
 
@@ -63,11 +65,13 @@ class Trials:
         """Holds rows out of the leaves only, which spares growing more trees."""
         return cls(sample, [replace(tree, plan=plan) for plan in trial_plans(tree.plan.seed, sample.rows)])
 
-    def smoothing(self, leaves: int) -> list[Smoothing]:
+    def smoothing(self, leaves: int, scored: int = _SCORED_LEAVES) -> list[Smoothing]:
         """The best for each variable, in trees cut back to this many leaves."""
         variables = range(len(self._sample.schema))
         left = [v for v in variables if v not in self._settled]
-        found = by_variable(self._sample, "smooth", _choose, left, self._trials, leaves, label="Choosing smoothing")
+        found = by_variable(
+            self._sample, "smooth", choose_smoothing, left, self._trials, leaves, scored, label="Choosing smoothing"
+        )
         chosen = self._settled | dict(zip(left, found, strict=True))
         return [chosen[v] for v in variables]
 
@@ -87,12 +91,14 @@ class Trials:
         return leaves
 
 
-def _count(block: Block, tree: GrownTree, sizes: list[int]) -> _Trial:
+def count_trial(block: Block, tree: GrownTree, sizes: list[int]) -> _Trial:
     return _Trial(tree, *(count_leaves(block, tree, sizes, block.rows, rows) for rows in tree.plan.divided(block)))
 
 
-def _choose(index: int, variable: Variable, binning: Binning, trials: list[_Trial], leaves: int) -> Smoothing:
-    walks = [_thinned_walk(trial.tree, leaves, _SCORED_LEAVES // len(trials)) for trial in trials]
+def choose_smoothing(
+    index: int, variable: Variable, binning: Binning, trials: list[_Trial], leaves: int, scored: int = _SCORED_LEAVES
+) -> Smoothing:
+    walks = [_thinned_walk(trial.tree, leaves, scored // len(trials)) for trial in trials]
     cases = [
         (*_smoother(index, variable, binning, t, walk), walk.is_leaf) for t, walk in zip(trials, walks, strict=True)
     ]
@@ -138,7 +144,7 @@ def _gains(
     index: int, variable: Variable, binning: Binning, trials: list[_Trial], leaves: int, most: int
 ) -> tuple[Smoothing, Floats]:
     """The smoothing that suits `leaves`, and what each split then adds to the variable's held-out score."""
-    smoothing = _choose(index, variable, binning, trials, leaves)
+    smoothing = choose_smoothing(index, variable, binning, trials, leaves)
     gains = np.zeros(most - 1)
     for trial in trials:
         partition = trial.tree.partition

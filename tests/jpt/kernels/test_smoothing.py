@@ -14,7 +14,8 @@ WALK = Walk(
     entered_by=np.array([-1, 0, 1, 1, 0]),
     admits=np.array([LOW, LOW, LOW, ~LOW, ~LOW]),
 )
-LAYOUT = Cells(0, np.arange(CELLS), np.random.default_rng(0).dirichlet(np.full(CELLS, 9)), np.arange(CELLS) != 10)
+BASE = np.random.default_rng(0).dirichlet(np.full(CELLS, 9))
+LAYOUT = Cells(0, np.arange(CELLS), BASE, np.arange(CELLS) != 10, np.linspace(-1, 1, CELLS))
 
 
 def counted(seed):

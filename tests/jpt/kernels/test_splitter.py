@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from pgm_dask.jpt.kernels.splitter import Impurity, Nodes, best_splits
+from pgm_dask.jpt.kernels.splitter import Candidates, Impurity, Nodes, best_splits
 
 SIZES, ORDERED = np.array([7, 12, 2, 5]), np.array([True, True, False, False])
 VALUES = np.tile(np.arange(256.0) ** 1.5, (2, 1))
@@ -23,9 +23,11 @@ def search(
     codes, candidates, weights=WEIGHTS, own=1.0, power=0.0, margin=0.0, cost=0.0, min_leaf=1, most=2**16, bounds=None
 ):
     bounds = np.array([[0, codes.shape[1]]] if bounds is None else bounds)
-    impurity = Impurity(np.arange(4), weights, VALUES, own, power, margin, cost, (codes.max(axis=1) == SIZES)[:2])
-    nodes = Nodes(np.arange(codes.shape[1], dtype=np.uint32), bounds, np.ones((len(bounds), 4)), min_leaf, most)
-    return best_splits(codes, SIZES, ORDERED, np.array(candidates), impurity, nodes)
+    impurity = Impurity(np.arange(4), weights, VALUES, own, power, (codes.max(axis=1) == SIZES)[:2])
+    nodes = Nodes(np.arange(codes.shape[1], dtype=np.uint32), bounds, np.ones((len(bounds), 4)))
+    labels = np.where(np.arange(256) == SIZES[:, None], SIZES[:, None], 1).astype(np.int32)
+    rules = Candidates(np.array(candidates), SIZES, ORDERED, labels, min_leaf, cost, margin)
+    return best_splits(codes, rules, impurity, nodes, most)
 
 
 def naive_gain(codes, variable, right_bins, weights=WEIGHTS, own=1.0, power=0.0):

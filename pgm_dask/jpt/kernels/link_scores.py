@@ -1,0 +1,171 @@
+"""What a leaf's links add to a row's score and to the posteriors of its nulls; `row_scorer` calls it.
+
+A link between two observed variables is one lookup. Messages pass only through the variables that the row lacks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
+from pgm_dask.core.jit import inner, scratch_kernel
+from pgm_dask.jpt.kernels.leaf_scores import FlatTree
+
+_SMALL = 1e-150  # products are rescaled before they come near the smallest float
+
+
+class FlatLinks(NamedTuple):
+    """`Links`, and what leads from a cell to its group."""
+
+    order: Ints  # (leaves, variables), each before its parent
+    parents: Ints
+    sizes: Ints
+    groups: Codes
+    table_starts: Ints
+    tables: Floats
+    group_starts: Ints
+    lifts: Floats  # by group: 1 over the mass that the leaf's pieces give it
+    cell_starts: Ints  # variable v has cell_starts[v]..cell_starts[v + 1] of the next
+    columns: Ints  # of `groups`, by cell
+
+
+class _Messages(NamedTuple):
+    """For the row and leaf in hand, by variable."""
+
+    group: Ints  # -1 for a null
+    heard: Bools  # of a null: whether anything below it is observed
+    below: Floats  # (variables, 256) of such a null: the likelihood of what is below, by its own group
+    sent: Floats  # and the same by its parent's group
+    belief: Floats  # of a null: its posterior
+
+
+def add_link_scores(links: FlatLinks, cells: Ints, rows: Ints, leaves: Ints, scores: Floats) -> None:
+    """Turns `scores` of these rows in these leaves from those of independent variables into those with links."""
+    _pass(links, cells, rows, leaves, _messages(len(cells)), scores, np.empty(0, np.int64), np.empty(0))
+
+
+def null_beliefs(links: FlatLinks, cells: Ints, rows: Ints, leaves: Ints, wanted: Bools) -> tuple[Floats, Ints]:
+    """For each row and leaf, and each `wanted` variable that the row lacks: P(group | row, leaf) times its lift.
+
+    Returns them end to end, and (pairs of row and leaf, variables) where each starts.
+    """
+    lacks = (cells.T[rows] == np.diff(links.cell_starts)) & wanted
+    lengths = links.sizes[leaves] * lacks
+    starts = np.where(lacks, np.cumsum(lengths).reshape(lengths.shape) - lengths, -1)
+    beliefs = np.zeros(lengths.sum())
+    _pass(links, cells, rows, leaves, _messages(len(cells)), np.zeros(len(rows)), starts.ravel(), beliefs)
+    return beliefs, starts
+
+
+class Terms(NamedTuple):
+    """The pairs of a row and a leaf that make up one variable's posteriors."""
+
+    rows: Ints  # of the result
+    leaves: Ints
+    shares: Floats  # P(leaf | row)
+    starts: Ints  # in the beliefs
+
+
+def add_posteriors(
+    tree: FlatTree, links: FlatLinks, variable: int, base: Floats, terms: Terms, beliefs: Floats, result: Floats
+) -> None:
+    """Spreads the beliefs over the variable's cells, and adds them to the (rows, cells) result."""
+    columns = links.columns[links.cell_starts[variable] : links.cell_starts[variable + 1]]
+    _spread(tree, links.groups, columns, variable, base.copy(), terms, beliefs, result)
+
+
+@scratch_kernel
+def _spread(
+    tree: FlatTree, groups: Codes, columns: Ints, variable: int, base: Floats,
+    terms: Terms, beliefs: Floats, result: Floats,
+) -> None:  # fmt: skip
+    for i in range(len(terms.rows)):
+        own, out, belief = groups[terms.leaves[i]], result[terms.rows[i]], beliefs[terms.starts[i] :]
+        vertex = terms.leaves[i] * (len(tree.cell_starts) - 1) + variable
+        last = tree.piece_starts[vertex + 1] - 1
+        for piece in range(tree.piece_starts[vertex], last + 1):
+            height = terms.shares[i] * np.exp(tree.log_heights[piece])
+            if height > 0:
+                for cell in range(tree.knots[piece], tree.knots[piece + 1] if piece < last else len(base)):
+                    out[cell] += height * base[cell] * belief[own[columns[cell]]]
+
+
+def _messages(variables: int) -> _Messages:
+    return _Messages(np.empty(variables, np.int64), np.empty(variables, bool), *np.empty((3, variables, 256)))
+
+
+@scratch_kernel
+def _pass(
+    links: FlatLinks, cells: Ints, rows: Ints, leaves: Ints, messages: _Messages,
+    scores: Floats, starts: Ints, beliefs: Floats,
+) -> None:  # fmt: skip
+    variables, cell_starts = len(cells), links.cell_starts
+    for i in range(len(rows)):
+        if scores[i] == -np.inf:
+            continue
+        leaf = leaves[i]
+        for v in range(variables):
+            cell = cell_starts[v] + cells[v, rows[i]]
+            is_seen = cell < cell_starts[v + 1]
+            messages.group[v] = np.int64(links.groups[leaf, links.columns[cell]]) if is_seen else -1
+            messages.heard[v] = False
+        scores[i] += _upward(links, leaf, messages)
+        if len(starts) and scores[i] > -np.inf:
+            _downward(links, leaf, messages, starts[i * variables : (i + 1) * variables], beliefs)
+
+
+@inner
+def _upward(links: FlatLinks, leaf: int, messages: _Messages) -> float:
+    group, heard, below, sent, _ = messages
+    tables, product, nats = links.tables, 1.0, 0.0
+    for place in range(len(group)):
+        v = links.order[leaf, place]
+        u, vertex, width = links.parents[leaf, v], leaf * len(group) + v, links.sizes[leaf, v]
+        if group[v] < 0 and not heard[v]:
+            continue
+        start, given = links.table_starts[vertex], group[u] if u >= 0 else 0
+        first, end = (given, given + 1) if given >= 0 else (0, np.int64(links.sizes[leaf, u]))
+        for g in range(first, end):
+            if group[v] >= 0:
+                total = tables[start + g * width + group[v]] * links.lifts[links.group_starts[vertex] + group[v]]
+            else:
+                total = 0.0
+                for h in range(width):
+                    total += tables[start + g * width + h] * below[v, h]
+            sent[v, g] = total
+        if given >= 0:
+            product *= sent[v, given]
+        else:
+            top = 0.0
+            for g in range(end):
+                below[u, g] = sent[v, g] * (below[u, g] if heard[u] else 1.0)
+                top = max(top, below[u, g])
+            for g in range(end):
+                below[u, g] = below[u, g] / top if top else 0.0
+            product, heard[u] = product * top, True
+        if not _SMALL < product < 1 / _SMALL:
+            product, nats = 1.0, nats + np.log(product)
+    return float(nats + np.log(product))
+
+
+@inner
+def _downward(links: FlatLinks, leaf: int, messages: _Messages, starts: Ints, beliefs: Floats) -> None:
+    group, heard, below, sent, belief = messages
+    for place in range(len(group) - 1, -1, -1):
+        v = links.order[leaf, place]
+        if group[v] >= 0:
+            continue
+        u, vertex, width = links.parents[leaf, v], leaf * len(group) + v, links.sizes[leaf, v]
+        start, given = links.table_starts[vertex], group[u] if u >= 0 else 0
+        first, end = (given, given + 1) if given >= 0 else (0, np.int64(links.sizes[leaf, u]))
+        for h in range(width):
+            belief[v, h] = 0.0
+        for g in range(first, end):
+            weight = 1.0 if given >= 0 else belief[u, g]
+            weight = weight / sent[v, g] if heard[v] and weight else weight
+            for h in range(width):
+                belief[v, h] += weight * links.tables[start + g * width + h]
+        for h in range(width):
+            belief[v, h] *= below[v, h] if heard[v] else 1.0
+            if starts[v] >= 0:
+                beliefs[starts[v] + h] = belief[v, h] * links.lifts[links.group_starts[vertex] + h]

@@ -1,0 +1,256 @@
+"""Chooses a node's Chow-Liu forest, and how finely each variable is grouped in it.
+
+`residual_search` asks for it to learn what links cannot express, and `linking` to know which pairs to count.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from pgm_dask.columns.binning import is_ordered
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
+from pgm_dask.jpt.kernels.pair_scores import Bins, correlations, grouped_bins, table_gains, tallied
+from pgm_dask.jpt.learning.leaf_marginals import joined_cells, scaled_positions
+from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.coded_table import CodedTable
+
+# A pair is tried as a correlation, and as tables with so many groups for a number: a trend, bend, shape or lookup.
+_TRIED_GROUPS = 3, 8, 20, 255
+_ROWS_A_GROUP = 3  # at least; leaving out a group's only row cannot show that the group is too fine
+# Up to this many variables every node tries all pairs. Beyond it each variable keeps its best partners over the whole
+# table, which makes about as many pairs as at the limit. They are found on this many pairs times rows, within limits.
+_FEW_VARIABLES, _PARTNERS = 48, 16
+_SCREENED, _FEWEST_SCREENED_ROWS, _MOST_SCREENED_ROWS = 2**27, 256, 2**13
+_PAIRS_AT_ONCE = 2**20
+_LEAST_GAIN = 2.5  # nats on left-out rows; under independence, about one pair in fifty reaches it
+# In nats, what a table pays for being one of several tries, and what the finest pays: its sparse counts are noisy.
+_TRY_COST, _LOOKUP_COST = 1.0, 6.0
+# A linked number has enough groups to lose at most this many nats a row, and half as many again as its best try had.
+# That is within these limits, and at most twice the root of the rows: a table's entry then has a quarter of a row.
+_GROUPING_LOSS, _FEWEST_GROUPS, _MOST_GROUPS = 0.005, 8, 64
+_ANCESTOR_ROWS = 200  # an ancestor's rows count for at most so many of a node's own, in the choice of its links
+_ANCESTOR_SHARE = 0.3  # and for this share of them, in the borders of its groups
+# A link to a target counts so many times: it bears on every prediction, and one between two others on almost none.
+_TARGET_FACTOR = 6.0
+_RARE_SHARE, _RARE_ROWS, _CLASS_BINS = 0.01, 128, 16  # see `some_rows`
+
+
+class Forest(NamedTuple):
+    parents: Ints  # by variable; -1 for a root
+    order: Ints  # the variables, each after its parent
+    sizes: Ints  # by variable: how many groups
+    groups: Codes  # (variables, 256) the group of each code; a null's is the variable's size
+
+    @property
+    def entries(self) -> Ints:
+        """Of each variable's table."""
+        return np.asarray(np.where(self.parents < 0, 1, self.sizes[self.parents]) * self.sizes)
+
+
+class PairGains(NamedTuple):
+    """What some rows say of each pair."""
+
+    nats: Floats  # that a link gains on left-out rows, at its best resolution
+    groups: Ints  # for a number, at that resolution; 0 for a correlation
+    tally: Floats  # (variables, 256) the rows by bin
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class ForestSearch:
+    bins: Bins
+    pairs: Ints  # (pairs, 2) the variables that may be linked
+    rare: dict[int, Bools]  # by variable, if it has any: the codes that are rare classes
+    targets: Ints
+    finest: int = 255  # the most groups that a number may have
+
+    def without_targets(self) -> "ForestSearch":
+        return replace(self, targets=self.targets[:0])
+
+    def some_rows(self, codes: Codes, rows: Ints, most: int) -> Ints:
+        """About `most` of the rows, evenly spread, and more of each rare class, which they would all but miss."""
+        if len(rows) <= most:
+            return rows
+        rare = [_thinned(rows[is_rare[codes[v][rows]]], _RARE_ROWS) for v, is_rare in self.rare.items()]
+        return np.union1d(_thinned(rows, most), _thinned(np.concatenate([rows[:0], *rare]), most // 4))
+
+    def gains(self, codes: Codes) -> PairGains:
+        """From (variables, rows) codes, in time proportional to pairs times rows."""
+        sizes, rows, pairs = self.bins.sizes, codes.shape[1], self.pairs
+        tally = tallied(codes, sizes)
+        distinct = np.count_nonzero(tally, axis=1)
+        varies, nats = (distinct > 1)[pairs].all(axis=1), np.full((1 + len(_TRIED_GROUPS), len(pairs)), -np.inf)
+        numbers = varies & (self.bins.ordered | (distinct == 2))[pairs].all(axis=1) & (distinct > 2)[pairs].any(axis=1)
+        rho, both = correlations(codes, sizes, np.rint(32 * normal_scores(tally)).astype(np.int8), pairs[numbers])
+        # With a yes/no variable the normal formula has no bound, so its first term stands in.
+        explained = np.where((distinct == 2)[pairs[numbers]].any(axis=1), rho**2, -np.log1p(-(rho**2).clip(max=0.9999)))
+        nats[0, numbers] = (both - 2).clip(0) / 2 * explained - 1
+        tried, before = np.clip(rows // _ROWS_A_GROUP, 2, _TRIED_GROUPS), np.zeros_like(sizes)
+        for step, most in enumerate(tried, 1):
+            if step in (1, len(tried)) or most**2 < 2 * rows:
+                groups, counts = grouped_bins(self.bins, tally, np.full(len(sizes), most), False)
+                # A correlation finds a trend better, and no shape hides from the coarser tables; a lookup may.
+                is_worth = ~numbers if step == 1 else step != 3 or nats.max(axis=0) > 0
+                new, before = varies & is_worth & (counts != before)[pairs].any(axis=1), counts if step != 3 else before
+                cost = _LOOKUP_COST if step == len(tried) else _TRY_COST
+                nats[step, new] = table_gains(codes, groups, counts, pairs[new]) - cost
+        return PairGains(nats.max(axis=0), np.append(0, _TRIED_GROUPS)[nats.argmax(axis=0)], tally, rows)
+
+    def best(self, own: PairGains, rows: float, entries: int, around: PairGains | None = None) -> Forest:
+        """The forest of a node that has `rows` in the whole table, with at most about `entries` in its tables.
+
+        The rows `around` it, those of an ancestor, speak for weak links that its own are too few to tell from chance,
+        and allow finer groups, since they will lend their counts.
+        """
+        nats, tally, is_lookup = own.nats, own.tally, own.groups == _TRIED_GROUPS[-1]
+        supported = np.full(len(tally), rows)
+        if around:
+            known = np.where(nats > -np.inf, (around.nats - _LEAST_GAIN).clip(0), 0)
+            lent_nats = known * min(_ANCESTOR_ROWS, own.rows) / around.rows + known.clip(max=_LEAST_GAIN)
+            nats = np.where(known > 0, nats.clip(-_TRY_COST), nats) + lent_nats
+            is_lookup = is_lookup | (around.groups == _TRIED_GROUPS[-1])
+            is_inside = (tally.cumsum(axis=1) > 0) & (tally[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
+            lent = around.tally * (is_inside | ~self.bins.ordered[:, None])
+            supported = np.maximum(rows, (rows + lent.sum(axis=1)) / 2)
+            tally = tally + lent * (_ANCESTOR_SHARE * tally.sum(axis=1) / np.maximum(lent.sum(axis=1), 1))[:, None]
+        favoured = np.maximum(nats, nats * _TARGET_FACTOR) + _LEAST_GAIN + 1.1 * _TRY_COST  # so however weak it is
+        links = _spanning(
+            self.pairs, np.where(np.isin(self.pairs, self.targets).any(axis=1), favoured, nats), len(tally)
+        )
+        most = self._resolutions(own, links, is_lookup[links], supported)
+        return self._within(entries, *_rooted(self.pairs[links], len(tally)), tally, most)
+
+    def _resolutions(self, gains: PairGains, links: Ints, is_lookup: Bools, rows: Floats) -> Ints:
+        """By variable: the groups that the finest of its links needs, as far as its rows support them."""
+        ends, most = self.pairs[links], np.ones(len(rows))
+        # Cutting a normal pair into k groups a side loses about (e^(2 x information) - 1) / k^2 nats a row.
+        needed = np.sqrt(np.expm1(2 * gains.nats[links].clip(0) / max(gains.rows, 1)) / _GROUPING_LOSS)
+        np.maximum.at(most, ends, np.maximum(needed.clip(_FEWEST_GROUPS), 1.5 * gains.groups[links])[:, None])
+        most = np.minimum(most, np.clip(2 * np.sqrt(rows), 2, _MOST_GROUPS))
+        fine = ends[is_lookup]
+        most[fine] = np.maximum(most[fine], rows[fine] // _ROWS_A_GROUP)
+        groups = np.where(self.bins.ordered | (most == 1), most.clip(max=self.finest), 255)
+        return np.asarray(np.ceil(groups).clip(1, 255), np.int64)
+
+    def _within(self, entries: int, parents: Ints, order: Ints, tally: Floats, most: Ints) -> Forest:
+        """Lowers the finest resolutions until the tables fit. A variable's rarest labels then share a group."""
+        while True:
+            groups, sizes = grouped_bins(self.bins, tally, most, True)
+            forest, finest = Forest(parents, order, sizes, groups), int(np.minimum(sizes, most).max() * 0.85)
+            if forest.entries.sum() <= entries or finest < _FEWEST_GROUPS:
+                return forest
+            most, tally = most.clip(max=finest), tally.copy()
+            for v in np.flatnonzero(~self.bins.ordered & (sizes > finest)):
+                tally[v, np.argsort(-tally[v], kind="stable")[finest - 1 :]] = 0
+
+
+def forest_search(sample: CodedTable, targets: list[int]) -> ForestSearch:
+    """On a wide table this takes a round, to find each variable's partners."""
+    schema, count = sample.schema, len(sample.schema)
+    apart, positions, rare = np.zeros((count, 256), bool), np.zeros((count, 256)), {}
+    for v, (variable, binning) in enumerate(zip(schema, sample.binnings, strict=True)):
+        apart[v, binning.of_cell[~joined_cells(variable)]] = is_ordered(variable)
+        own = scaled_positions(variable)
+        positions[v, binning.of_cell[: len(own)]] = own
+        shares = binning.totals(variable.counts) / max(variable.counts.sum(), 1)
+        if binning.size <= _CLASS_BINS and (is_rare := (shares > 0) & (shares < _RARE_SHARE)).any():
+            rare[v] = np.append(is_rare, False)
+    bins = Bins(sample.sizes, np.array([is_ordered(variable) for variable in schema]), apart, positions)
+    search = ForestSearch(
+        bins, _pairs_from(np.arange(count * (count <= _FEW_VARIABLES)), count), rare, np.array(targets, int)
+    )
+    return search if count <= _FEW_VARIABLES else replace(search, pairs=_screened(sample, search))
+
+
+def mid_ranks(tally: Floats) -> Floats:
+    """(variables, 256) the share of the rows below the middle of each bin."""
+    return np.asarray((tally.cumsum(axis=1) - tally / 2) / np.maximum(tally.sum(axis=1, keepdims=True), 1))
+
+
+def normal_scores(tally: Floats) -> Floats:
+    """Within 3.8 of zero."""
+    return np.asarray(_NORMAL_SCORES[np.rint(mid_ranks(tally) * (len(_NORMAL_SCORES) - 1)).astype(np.intp)])
+
+
+_NORMAL_SCORES = ndtri(np.linspace(1e-4, 1 - 1e-4, 4097))
+
+
+def _thinned(rows: Ints, most: int) -> Ints:
+    """One row from each of `most` equal stretches, at places that are in step with no period."""
+    if len(rows) <= most:
+        return rows
+    firsts = np.arange(most + 1) * len(rows) // most
+    return np.asarray(rows[firsts[:-1] + (np.arange(most) * 0.6180339887 % 1 * np.diff(firsts)).astype(np.intp)])
+
+
+def _pairs_from(firsts: Ints, variables: int) -> Ints:
+    """Each of `firsts` with every later variable."""
+    first, second = np.nonzero(firsts[:, None] < np.arange(variables))
+    return np.column_stack([firsts[first], second])
+
+
+def _screened(sample: CodedTable, search: ForestSearch) -> Ints:
+    """Each variable with its best partners, and the targets with all."""
+    runner, count = sample.runner, len(sample.schema)
+    rows = int(np.clip(2 * _SCREENED // count**2, _FEWEST_SCREENED_ROWS, _MOST_SCREENED_ROWS))
+    codes, shared = runner.task("pairs", _some_codes, *sample.blocks, search, rows), runner.share(search)
+    parts = min(max(runner.threads, count**2 // (2 * _PAIRS_AT_ONCE)), count)
+    tasks = [runner.task("pairs", _partners, codes, shared, np.arange(first, count, parts)) for first in range(parts)]
+    ((pairs, _),) = runner.compute([runner.reduce("pairs", _best_pairs, tasks)], "Finding partners")
+    aimed = [
+        (min(v, target), max(v, target)) for target in search.targets[:_PARTNERS] for v in range(count) if v != target
+    ]
+    return np.unique(np.vstack([pairs, *aimed]), axis=0)
+
+
+def _some_codes(block: Block, search: ForestSearch, most: int) -> Codes:
+    return block.codes.take(search.some_rows(block.codes, np.arange(block.rows), most), axis=1)
+
+
+def _partners(codes: Codes, search: ForestSearch, firsts: Ints) -> tuple[Ints, Floats]:
+    pairs = _pairs_from(firsts, len(codes))
+    return _best_pairs([(pairs, replace(search, pairs=pairs).gains(codes).nats)])
+
+
+def _best_pairs(found: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
+    """The pairs that are among the best of either of their variables, however they were shared out."""
+    pairs, nats = (np.concatenate(field) for field in zip(*found, strict=True))
+    ranked = np.lexsort((pairs[:, 1], pairs[:, 0], -nats))
+    ends = pairs[ranked].ravel()
+    by_variable = np.argsort(ends, kind="stable")
+    places = np.arange(len(ends)) - np.searchsorted(ends[by_variable], ends[by_variable])
+    kept = ranked[np.unique(by_variable[places < _PARTNERS] // 2)]
+    return pairs[kept], nats[kept]
+
+
+def _spanning(pairs: Ints, nats: Floats, variables: int) -> Ints:
+    """Kruskal's maximum spanning forest, of the pairs that gain enough."""
+    heads, taken = list(range(variables)), []
+    ranked = np.argsort(-nats, kind="stable")[: np.count_nonzero(nats > _LEAST_GAIN)]
+    for pair, (u, v) in zip(ranked.tolist(), pairs[ranked].tolist(), strict=True):
+        while heads[u] != u:
+            heads[u] = u = heads[heads[u]]
+        while heads[v] != v:
+            heads[v] = v = heads[heads[v]]
+        if u != v:
+            heads[u] = v
+            taken.append(pair)
+    return np.array(taken, np.int64)
+
+
+def _rooted(links: Ints, variables: int) -> tuple[Ints, Ints]:
+    """Parents and an order, with each tree rooted at its centre, so that messages take few steps."""
+    neighbours: list[set[int]] = [set() for _ in range(variables)]
+    for u, v in links.tolist():
+        neighbours[u].add(v)
+        neighbours[v].add(u)
+    parents, peeled = np.full(variables, -1), [v for v in range(variables) if len(neighbours[v]) <= 1]
+    for v in peeled:
+        if neighbours[v]:
+            parents[v] = parent = neighbours[v].pop()
+            neighbours[parent].remove(v)
+            if len(neighbours[parent]) == 1:
+                peeled.append(parent)
+    return parents, np.array(peeled[::-1])

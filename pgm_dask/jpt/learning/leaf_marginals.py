@@ -1,0 +1,122 @@
+"""Turns one variable's counts in the leaves into its `Pieces`, for `leaves`: smoothed, compressed, and raked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm_dask.columns.binning import Binning, is_ordered
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.variables import Gridded, Variable
+from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
+from pgm_dask.jpt.kernels.knots import linear_pieces
+from pgm_dask.jpt.kernels.smoothing import Cells, Counts, Smoother, Smoothing, Walk
+from pgm_dask.jpt.partition import Partition
+from pgm_dask.jpt.pieces import Pieces
+
+_CELLS_AT_ONCE = 2**18
+_PIECE_LOSS = 3e-4  # nats a row that one piece of a smoothed CDF may lose: about 0.003 for a whole variable
+_RAW_PIECE_LOSS = 2.0  # nats over all of a leaf's rows: without smoothing, a finer fit would follow the noise
+_FEW_LABELS = 64  # up to this many, each is stored
+_LABELS_STORED = 2**21  # beyond it, at most this many over all leaves
+_TELLING_RATIO = 1.5  # and only those whose share differs from the whole table's by this factor
+_UNSMOOTHED = Smoothing(0.1)  # for a leaf that never saw a variable: all but exactly its parent's frequencies
+
+
+def among(members: int, smoothing: Smoothing) -> Smoothing:
+    """Averaging trees smooths too: N of them are taken to be worth the square root of N times the rows."""
+    strength, width, floor = smoothing
+    return Smoothing(strength / members**0.5, width / members**0.1, floor / members**0.5)
+
+
+def smoothing_record(schema: Schema, smoothing: Sequence[Smoothing] | None) -> dict[str, Any]:
+    """What a model says was chosen."""
+    return {"smoothing": {v.name: one._asdict() for v, one in zip(schema, smoothing, strict=True)}} if smoothing else {}
+
+
+def walk_of(partition: Partition, leaf_ranges: Ints) -> Walk:
+    """`leaf_ranges` says which leaves of the counted tree make up each node."""
+    nodes = partition.depth_first
+    parents = partition.parent[nodes]
+    admits = partition.goes_right[parents] == (nodes % 2 == 0)[:, None]
+    return Walk(
+        partition.depth[nodes], leaf_ranges[nodes], partition.variable[nodes] < 0, partition.variable[parents], admits
+    )
+
+
+def joined_cells(variable: Variable) -> Bools:
+    """Those that share counts with their neighbours: no label, spike, far value or None does."""
+    joined = is_ordered(variable) & ~variable.is_spike
+    joined[list(variable.far)] = False
+    joined[-1] &= not variable.null_is_state
+    return joined
+
+
+def scaled_positions(variable: Variable) -> Floats:
+    """Of the cells that are numbers, about their median and within 1 of zero, so that no square overflows."""
+    if not is_ordered(variable):
+        return np.empty(0)
+    halves = variable.centres(variable.outliers) / 2
+    halves = halves - halves[len(halves) // 2]
+    return np.asarray(halves / (np.abs(halves).max() or 1.0))
+
+
+def cells_of(index: int, variable: Variable, binning: Binning, counts: Counts, smooth: bool) -> Cells:
+    """The root has the column's own distribution, but no label's share may know of rows that were held out."""
+    totals = np.bincount(counts.cells, counts.counts, variable.size).astype(float)
+    if smooth:
+        totals = (
+            variable.smoothed
+            if isinstance(variable, Gridded)
+            else variable.smoothed * (totals + 0.5) / (variable.counts + 0.5)
+        )
+    return Cells(
+        index, binning.of_cell.astype(np.int64), normalised(totals), joined_cells(variable), scaled_positions(variable)
+    )
+
+
+def fit_pieces(
+    index: int, variable: Variable, binning: Binning, walk: Walk, counts: Counts, smoothing: Smoothing | None
+) -> Pieces:
+    """Without smoothing, a leaf has its own frequencies, or its parent's if it never saw the variable."""
+    layout = cells_of(index, variable, binning, counts, smoothing is not None)
+    leaf_ranges = walk.leaf_ranges[walk.is_leaf]
+    rows = np.diff(offsets(counts.counts)[counts.starts[leaf_ranges]]).ravel()
+    lengths, knots, heights = [], [], []
+    step = max(_CELLS_AT_ONCE // variable.size, 1)
+    for batch, masses in enumerate(Smoother(walk, layout, counts).leaves(smoothing or _UNSMOOTHED, step)):
+        leaves = slice(batch * step, (batch + 1) * step)
+        if not smoothing:
+            own = normalised(_dense(counts, leaf_ranges[leaves], variable.size))
+            masses = np.where(rows[leaves, None] > 0, own, masses)
+        if isinstance(variable, Gridded):
+            losses = np.full(len(masses), _PIECE_LOSS) if smoothing else _RAW_PIECE_LOSS / np.maximum(rows[leaves], 1)
+            dense = linear_pieces(masses, layout.base, layout.joined, layout.positions, losses)
+        elif smoothing and variable.size > _FEW_LABELS:
+            dense = _pooled(masses, layout.base, len(leaf_ranges) / _LABELS_STORED)
+        else:
+            dense = np.divide(masses, layout.base, out=np.zeros(masses.shape), where=masses > 0)
+        is_knot: Bools = np.diff(dense, prepend=-1.0) != 0
+        lengths.append(is_knot.sum(axis=1))
+        knots.append(np.nonzero(is_knot)[1].astype(np.min_scalar_type(variable.size)))
+        heights.append(dense[is_knot])
+    pieces = Pieces(layout.base, offsets(np.concatenate(lengths)), np.concatenate(knots), np.concatenate(heights))
+    # Only the rows that have the variable say what its marginal is; the others may well lie in other leaves.
+    return pieces.raked(normalised(rows + 1e-3)) if smoothing else pieces
+
+
+def _dense(counts: Counts, leaf_ranges: Ints, size: int) -> Floats:
+    """(nodes, cells) counts of neighbouring nodes, each a range of the counted leaves."""
+    bounds = counts.starts[leaf_ranges]
+    entries = slice(bounds[0, 0], bounds[-1, 1])
+    places = np.repeat(np.arange(len(leaf_ranges)) * size, bounds[:, 1] - bounds[:, 0]) + counts.cells[entries]
+    return np.asarray(np.bincount(places, counts.counts[entries], len(leaf_ranges) * size), float).reshape(-1, size)
+
+
+def _pooled(masses: Floats, base: Floats, least: float) -> Floats:
+    """Heights over `base`, with one height for all labels that are unlikely or unremarkable."""
+    heights = masses / base
+    is_telling = (masses >= least) & ((heights > _TELLING_RATIO) | (heights < 1 / _TELLING_RATIO))
+    is_pooled = (masses > 0) & ~is_telling
+    shared = (masses * is_pooled).sum(axis=1) / np.maximum((base * is_pooled).sum(axis=1), 1e-300)
+    return np.where(is_pooled, shared[:, None], heights)

@@ -1,0 +1,169 @@
+"""Grows trees with linked leaves to the size that held-out rows allow, for `learn_jpt`.
+
+A trial tree is cut back step by step. Each size is fitted as a whole model, links and all, and scored on the rows that
+the tree never saw. Scores are flat around their best, and a larger tree agrees better with the rows on questions about
+a few variables, so the largest size that is about as good is taken.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_dask.columns.binning import Binning, is_ordered
+from pgm_dask.columns.schema import Schema
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.jpt.kernels.smoothing import Smoothing
+from pgm_dask.jpt.learning.forests import ForestSearch
+from pgm_dask.jpt.learning.growth import GrownTree, Plan, Search, grow
+from pgm_dask.jpt.learning.leaves import fit_trial
+from pgm_dask.jpt.learning.limits import Limits
+from pgm_dask.jpt.learning.tuning import Trials, trial_plans
+from pgm_dask.jpt.row_scorer import RowScorer
+from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.coded_table import CodedTable
+
+# Small tables take up to five folds to hold out this many rows. A whole row says more than its targets alone.
+_HELD_OUT_ROWS, _HELD_OUT_FOR_TARGETS = 600, 1500
+_SCORED_ROWS = 2**13  # at most, in a fold
+_SCORED_LEAVES = 32  # for choosing the smoothing: they are large
+_STEP = 3  # from one size to the next; within it the score of whole rows moves by about a percent
+_TOLERANCE = 0.02  # of the gain over independent columns, which a larger tree may lose
+# With targets, in standard errors: the lead that the general tree needs, and the lag that a larger size may have.
+_RIVAL_ERRORS, _SIZE_ERRORS = 1.0, 1.5
+_TRIAL_GROUPS = 24  # for a number, at most, in the trials of whole rows: finer tables add about as much at every size
+
+
+class Recipe(NamedTuple):
+    """How to grow and link a tree."""
+
+    search: Search
+    forests: ForestSearch
+    limits: Limits
+
+
+class Linked(NamedTuple):
+    recipe: Recipe
+    trees: list[GrownTree]
+    smoothing: list[Smoothing]
+
+
+class _Setting(NamedTuple):
+    schema: Schema
+    binnings: tuple[Binning, ...]
+    forests: ForestSearch
+    smoothing: list[Smoothing]
+    targets: Ints
+
+
+Score = Callable[[_Setting, RowScorer, Ints], Floats]  # of each of some held-out rows, from their cells
+
+
+@dataclass(eq=False)
+class _Ladder:
+    """One recipe's trial trees, one for each fold, and the size reached so far."""
+
+    sample: CodedTable
+    recipe: Recipe
+    trees: list[GrownTree]
+
+    def __post_init__(self) -> None:
+        self.sizes = [max(len(tree.partition.leaves) for tree in self.trees)]
+        while self.sizes[-1] > 1:
+            self.sizes.append(max(round(self.sizes[-1] / _STEP), 1))
+        self._trials = Trials(self.sample, self.trees)
+        self._smoothing = self._trials.smoothing(self.sizes[0], _SCORED_LEAVES)
+
+    def scores(self, sizes: Sequence[int], score: Score, targets: Ints, finest: int = 255) -> list[Floats]:
+        """For each size, those of the held-out rows, in one round."""
+        sample, runner, forests = self.sample, self.sample.runner, replace(self.recipe.forests, finest=finest)
+        setting = runner.share(_Setting(sample.schema, sample.binnings, forests, self._smoothing, targets))
+        cut = [tree.with_leaves(size) for size in sizes for tree in self.trees]
+        tasks = [runner.task("size", _score_trial, *sample.blocks, setting, tree, score) for tree in cut]
+        found, folds = runner.compute(tasks, "Choosing the size"), len(self.trees)
+        return [np.concatenate(found[first : first + folds]) for first in range(0, len(found), folds)]
+
+    def size_for_rows(self) -> int:
+        """Steps down while that gains. More threads score more sizes at once, and reach the same one."""
+        gains, place, at_once = list[float](), 0, max(self.sample.runner.threads // len(self.trees), 2)
+        while place + 1 < len(self.sizes):
+            if place + 1 >= len(gains):
+                scores = self.scores(self.sizes[len(gains) :][:at_once], _row_gains, np.empty(0, int), _TRIAL_GROUPS)
+                gains += [float(own.sum()) / max(len(own), 1) for own in scores]
+            if gains[place + 1] < gains[place] * (1 + _TOLERANCE * (gains[place] > 0)):
+                break
+            place += 1
+        return self.sizes[place]
+
+    def finished(self, plans: Sequence[Plan], leaves: int, regrow: bool) -> Linked:
+        """With many rows the trial tree is kept: the fifth that it never saw would hardly move its splits."""
+        search, _, limits = self.recipe
+        if len(self.trees) == len(plans) == 1 and not regrow:
+            trees = [replace(self.trees[0].with_leaves(leaves), plan=plans[0])]
+        else:
+            trees = grow(self.sample, search, plans, replace(limits, max_leaves=leaves))
+        smoothing = self._smoothing if leaves == self.sizes[0] else self._trials.smoothing(leaves, _SCORED_LEAVES)
+        return Linked(self.recipe, trees, smoothing)
+
+
+def grow_for_rows(sample: CodedTable, recipe: Recipe, plans: Sequence[Plan]) -> Linked:
+    """The size that explains whole rows."""
+    ladder = _ladder(sample, recipe, trial_plans(plans[0].seed, sample.rows, _HELD_OUT_ROWS))
+    return ladder.finished(plans, ladder.size_for_rows(), regrow=False)
+
+
+def grow_for_targets(sample: CodedTable, aimed: Recipe, general: Recipe, plans: Sequence[Plan]) -> Linked:
+    """The size that predicts the targets, of the `aimed` tree; or the `general` one if it clearly predicts them better.
+
+    That happens where the other columns are easier to model given a target than the target is given them.
+    """
+    folds, targets = trial_plans(plans[0].seed, sample.rows, _HELD_OUT_FOR_TARGETS), aimed.forests.targets
+    ladder, rival = _ladder(sample, aimed, folds), _ladder(sample, general, folds)
+    scores, rival_size = ladder.scores(ladder.sizes, _target_gains, targets), rival.size_for_rows()
+    (theirs,) = rival.scores([rival_size], _target_gains, targets)
+    best = max(scores, key=np.sum)
+    if _is_behind(best, theirs, _RIVAL_ERRORS):
+        return rival.finished(plans, rival_size, regrow=False)
+    size = next(size for size, own in zip(ladder.sizes, scores, strict=True) if not _is_behind(own, best, _SIZE_ERRORS))
+    return ladder.finished(plans, size, regrow=True)
+
+
+def _ladder(sample: CodedTable, recipe: Recipe, folds: list[Plan]) -> _Ladder:
+    return _Ladder(sample, recipe, grow(sample, recipe.search, folds, recipe.limits))
+
+
+def _is_behind(scores: Floats, others: Floats, errors: float) -> bool:
+    """By more than so many standard errors of their difference, row by row."""
+    lead = others - scores
+    return bool(len(lead) and lead.mean() > errors * lead.std() / np.sqrt(len(lead)) + 1e-12)
+
+
+def _score_trial(block: Block, setting: _Setting, tree: GrownTree, score: Score) -> Floats:
+    schema, (_, held) = setting.schema, tree.plan.divided(block)
+    held = held[:: -(-len(held) // _SCORED_ROWS) or 1]
+    scorer = RowScorer(fit_trial(block, schema, setting.binnings, tree, setting.smoothing, setting.forests))
+    return score(setting, scorer, np.array([block.cells(v)[held] for v in range(len(schema))], np.int32))
+
+
+def _row_gains(setting: _Setting, scorer: RowScorer, cells: Ints) -> Floats:
+    """Nats over independent columns."""
+    alone = [np.log(np.append(v.marginal(smooth=True), 1))[own] for v, own in zip(setting.schema, cells, strict=True)]
+    return np.asarray(scorer.log_probabilities(cells) - np.sum(alone, axis=0))
+
+
+def _target_gains(setting: _Setting, scorer: RowScorer, cells: Ints) -> Floats:
+    """Given the other variables: a label's log-probability, and less half a number's squared standardised error."""
+    others, gains = cells.copy(), np.zeros(cells.shape[1])
+    others[setting.targets] = [[setting.schema[v].size] for v in setting.targets]
+    joint = scorer.log_probabilities(others)
+    for v in setting.targets.tolist():
+        variable = setting.schema[v]
+        if is_ordered(variable) and variable.size > 2 and not variable.null_is_state:
+            rows, shares = np.flatnonzero(cells[v] < variable.size), variable.marginal(smooth=False)
+            values = variable.centres() / (np.abs(variable.centres()).max() or 1.0)
+            errors = (scorer.posteriors(others[:, rows], v) * values).sum(axis=1) - values[cells[v, rows]]
+            gains[rows] -= errors**2 / (2 * (shares * (values - (shares * values).sum()) ** 2).sum() or 1.0)
+        else:
+            gains += scorer.log_probabilities(np.where(np.arange(len(cells))[:, None] == v, cells, others)) - joint
+    return gains

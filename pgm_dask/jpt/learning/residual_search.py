@@ -1,0 +1,126 @@
+"""The search for splits in a tree with linked leaves: by what the node's own links leave unexplained.
+
+Direct a node's forest away from a candidate. Splitting on it then gains, for every other variable, what the side says
+about that variable once its parent is known. So each link gives residuals in both directions, a candidate is scored on
+those that point away from it, and a dependence that runs along the links gains nothing. `growth` runs it in tasks.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.jpt.kernels.pair_scores import tallied
+from pgm_dask.jpt.kernels.residuals import Terms, residuals
+from pgm_dask.jpt.kernels.splitter import candidate_splits
+from pgm_dask.jpt.learning.forests import Forest, ForestSearch, mid_ranks, normal_scores
+from pgm_dask.jpt.learning.growth import LEAST_GAIN, Front
+from pgm_dask.jpt.learning.impurity import MOST_IMPURITY_VARIABLES, ImpuritySearch
+from pgm_dask.learning.blocks import Block
+
+_ROOT_ROWS, _FEWEST_SCORED_ROWS = 40_000, 1024  # are scored at each depth, shared among its nodes; and in each at least
+_LABEL_TERMS = 8  # a variable's commonest labels each have a term
+# The best of many cuts gains by chance about so many standard deviations, plus so many times its heaviest term.
+_CHANCE_ERRORS, _CHANCE_TERMS = 3.0, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualSearch:
+    prepares: ClassVar[bool] = True
+
+    plain: ImpuritySearch  # for its candidates and weights
+    forests: ForestSearch
+    beyond_chance: bool  # if so, a node whose best split gains no more than chance would stays a leaf
+
+    @property
+    def candidates(self) -> Ints:
+        return self.plain.candidates
+
+    @property
+    def surrogate_candidates(self) -> Ints:
+        return self.plain.surrogate_candidates
+
+    def prepare(self, block: Block, front: Front) -> list[tuple[Ints, Forest]]:
+        """For each node, the rows to score and their forest."""
+        prepared = []
+        for rows in front.rows():
+            scored = self.forests.some_rows(
+                block.codes, rows, max(_FEWEST_SCORED_ROWS, _ROOT_ROWS * len(rows) // len(front.order))
+            )
+            gains = self.forests.gains(block.codes.take(scored, axis=1))
+            prepared.append((scored, self.forests.best(gains, len(scored), 2**31)))
+        return prepared
+
+    def best(
+        self, block: Block, front: Front, candidates: Ints, prepared: list[tuple[Ints, Forest]]
+    ) -> tuple[Floats, Ints, Bools]:
+        count, rules = len(prepared), self.plain.rules(candidates, front.min_leaf)._replace(margin=0.0, most_a_row=1.0)
+        gains, variables, sides = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
+        relative = self.plain.weights / max(self.plain.weights.max(), 1e-300)
+        for node, (rows, (scored, forest)) in enumerate(zip(front.rows(), prepared, strict=True)):
+            codes = block.codes.take(scored, axis=1)
+            terms, weights, links, is_upward = self._terms(tallied(codes, rules.sizes), forest, front)
+            dense, left = residuals(codes, rules.sizes, forest.groups, terms)
+            # Near-copies have little left, yet would gain as much from their tenth split as from their first.
+            weights = weights * relative[terms.variable] * left / 2
+            scales = np.ascontiguousarray((_lies_under(forest, candidates)[:, links] == is_upward) * weights)
+            found, ways = candidate_splits(block.codes, rules, rows, scored, dense, scales)
+            # Under chance a gain is a weighted sum of chi-squares, with this mean and spread, at the best of many cuts.
+            found -= scales.sum(axis=1)
+            if self.beyond_chance:
+                chance = _CHANCE_ERRORS * np.sqrt(2 * (scales**2).sum(axis=1)) + _CHANCE_TERMS * scales.max(
+                    axis=1, initial=0
+                )
+                found[found < chance] = -np.inf
+            found = np.where(
+                found > -np.inf, (found * front.factors[node, candidates] / len(scored)).clip(LEAST_GAIN), found
+            )
+            best = found.argmax()
+            gains[node], variables[node], sides[node] = found[best], candidates[best], ways[best]
+        return gains, variables, sides
+
+    def _terms(self, tally: Floats, forest: Forest, front: Front) -> tuple[Terms, Floats, Ints, Bools]:
+        """The terms; and for each its weight, the lower end of its link, and whether it is about the upper end.
+
+        A number has its normal score, its distance from the median, and its slope on the given number. Labels have an
+        indicator for each of the commonest.
+        """
+        distinct, ranks, parents = np.count_nonzero(tally, axis=1), mid_ranks(tally), forest.parents
+        is_number = self.forests.bins.ordered | (distinct == 2)
+        commonest = np.argsort(-tally, axis=1, kind="stable")[:, :_LABEL_TERMS]
+        values = (commonest[:, :, None] == np.arange(256)).astype(float)  # (variables, terms, codes)
+        shares = np.take_along_axis(tally, commonest, axis=1) / np.maximum(tally.sum(axis=1, keepdims=True), 1)
+        weights = (1 - shares) * (shares > 0)  # which adds up to the degrees of freedom
+        values[is_number, 0] = values[is_number, 2] = normal_scores(tally[is_number])
+        values[is_number, 1] = np.abs(ranks[is_number] - 0.5)
+        weights[is_number] = 0
+        weights[is_number, :3] = distinct[is_number, None] > [1, 2, 1]
+
+        lower = np.flatnonzero(distinct > 1)
+        if len(lower) > MOST_IMPURITY_VARIABLES:
+            luck = np.random.default_rng([front.seed, front.depth]).random(len(tally))[lower] * (
+                self.plain.weights[lower] + 1e-9
+            )
+            lower = np.sort(lower[np.argsort(-luck)[:MOST_IMPURITY_VARIABLES]])
+        linked = lower[parents[lower] >= 0]
+        own = np.concatenate([lower, parents[linked]])
+        given = np.concatenate([np.where(parents[lower] < 0, lower, parents[lower]), linked])
+        used = weights[own] > 0
+        used[:, 2] &= ~is_number[own] | (is_number[given] & (given != own))
+        side, slot = np.nonzero(used)
+        own, given = own[side], given[side]
+        factors = np.where(((slot == 2) & is_number[own])[:, None], ranks[given] - 0.5, 1.0)
+        links = np.concatenate([lower, linked])[side]
+        return Terms(own, given, values[own, slot], factors), weights[own, slot], links, side >= len(lower)
+
+
+def _lies_under(forest: Forest, candidates: Ints) -> Bools:
+    """(candidates, variables): whether the candidate is that variable or a descendant of it."""
+    under = np.zeros((len(candidates), len(forest.parents)), bool)
+    which, above = np.arange(len(candidates)), candidates
+    while len(which):
+        under[which, above] = True
+        above = forest.parents[above]
+        which, above = which[above >= 0], above[above >= 0]
+    return under
