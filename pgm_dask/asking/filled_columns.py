@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgm_dask.columns.axis import family
-from pgm_dask.columns.variables import Variable
+from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.core.arrays import Bools
 from pgm_dask.tables.frames import to_arrow
 
@@ -22,6 +23,8 @@ def with_values(column: pd.Series, hidden: Bools, values: pa.Array, variable: Va
     null = stored.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
     values = values.filter(null[hidden])
     if column.dtype != object and family(stored.type) != family(values.type):  # all null, in a type that fits no value
+        if isinstance(variable, Labelled):
+            values = variable.decode(pc.index_in(values, variable.labels).to_numpy())
         return variable.to_pandas(values.cast(variable.dtype)).set_axis(column.index)
     if not len(values):
         return column

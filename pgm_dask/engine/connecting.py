@@ -4,10 +4,11 @@ TLS and timeouts come from Dask's own configuration.
 """
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from pgm_dask.core import settings
@@ -42,7 +43,11 @@ def connected(workers: int | None = None, scheduler: str | None = None) -> Itera
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it would print each wait that an interruption cuts short
     if scheduler is None:
         with _start(settings.whole_number("workers", workers, 1)) as cluster, cluster.get_client() as client:
-            yield client
+            try:
+                yield client
+            except (KeyboardInterrupt, SystemExit):
+                _end_workers(cluster)
+                raise
     else:
         with _join(scheduler) as client:
             yield client
@@ -62,6 +67,14 @@ def _start(workers: int) -> "LocalCluster":
         )
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+def _end_workers(cluster: "LocalCluster") -> None:
+    """At once. Asked to close, a busy worker waits seconds for its tasks, and may then exit under their feet."""
+    for nanny in list(cluster.workers.values()):
+        nanny.close_gracefully()  # or it would start another
+        with suppress(OSError, TypeError):  # it has no process just now
+            os.kill(nanny.pid, signal.SIGTERM)
 
 
 def _join(address: str) -> "Client":

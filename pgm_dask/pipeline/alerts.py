@@ -5,7 +5,6 @@ its size have, beyond sampling noise and a fixed margin. benchmarks/alerts.py co
 """
 
 import math
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,29 +16,26 @@ import pyarrow as pa
 
 from pgm_dask.asking.answered_tables import measure_of
 from pgm_dask.asking.predictor import Predictor
-from pgm_dask.columns.axis import Axis, family
-from pgm_dask.columns.variables import FEW_VALUES, Variable
+from pgm_dask.columns.axis import Axis, family, python_values
+from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.words import counted, figure, label, percent
-from pgm_dask.pipeline.changes import label_counts, null_counts, own_distribution
+from pgm_dask.pipeline.changes import QUANTILES, label_counts, null_counts, own_distribution
+from pgm_dask.pipeline.clocks import counts_on, has_leapt, tells_time
 from pgm_dask.pipeline.held_out_rows import Split
 from pgm_dask.pipeline.store import Run
-from pgm_dask.tables.spelling import is_iso_day
 
 Alert = dict[str, Any]  # `kind`, `column` (None for the whole table) and `message`
 
 # Differences in probability that never draw an alert. A change of unit or spelling moves most of a column's rows.
-_MARGINS = {"values": 0.1, "nulls": 0.1, "unseen_labels": 0.05, "likelihood": 0.1}
-_GROSS = 0.8  # a difference that no history excuses
+_MARGINS = {"values": 0.1, "nulls": 0.1, "unseen_labels": 0.05, "far_values": 0.01, "likelihood": 0.1}
+_GROSS = 0.8  # a difference that no history excuses, so that old faults cannot hide a column that is all wrong
 _SHARP_FALL = 0.3  # of the rows: less than a loss of half, more than a month's two or three days fewer
 _UNLIKELY = 0.05  # a row is, if it scores below all but this share of the published model's held-out rows
-_QUANTILES = np.linspace(0.025, 0.975, 20)  # at which numbers are compared
+_CLOCK_DISTANCE = 0.4  # of most batches from the whole; a column with one value a batch has 0.5 or more
 _MOST_LABELS = 50  # that are compared one by one; the rarer ones count together
+# Of older rows: enough to show a spread, two months of nights at most, and each with rows enough to give a share.
 _FEWEST_BATCHES, _MOST_BATCHES, _FEWEST_BATCH_ROWS = 4, 60, 50
-_CALENDAR = re.compile(
-    r"(^|[^a-z])(year|season|quarter|month|week|weekday|day|dow|date|dt|ds)([^a-z]|$)", re.IGNORECASE
-)
-_CALENDAR_VALUES = 31  # at most, in one batch of such a column
 
 
 class Findings(NamedTuple):
@@ -52,7 +48,7 @@ def examine(
 ) -> Findings:
     """`published` is the model of `run`. `model` is the new one, which was learned from a table with this schema."""
     alerts: list[Alert] = []
-    clocks = {name for name, variable in model.variables.items() if _tells_time(variable)}
+    clocks = {name for name, variable in model.variables.items() if tells_time(variable)}
     if published and run:
         window = {one[0] for one in filters if [str(part) for part in one] not in _filters_of(run)}
         comparison = _Comparison(published, split, _usable(published, schema, split), window)
@@ -79,7 +75,7 @@ def _on_size(before: int, split: Split) -> Iterator[Alert]:
         yield _alert("fewer_rows", None, f"The input has {counted(now, 'row')}, and had {before:,}")
     if split.repeated:
         yield _alert(
-            "repeated_rows", None, f"{percent(split.repeated)} of the new rows are copies: were rows loaded twice?"
+            "repeated_rows", None, f"{percent(split.repeated)} of the new rows are copies, as if rows were loaded twice"
         )
 
 
@@ -145,11 +141,12 @@ class _Comparison:
                 yield _alert("emptied_column", name, "has no values in the new rows")
             elif nulls.stands_out("nulls", np.abs(nulls.rises())):
                 yield _alert("nulls", name, f"is null in {_against(nulls)}")
-            if _tells_time(variable, values.filter((self.batch == self.older) & ~is_null)):
+            if tells_time(variable, values.filter((self.batch == self.older) & ~is_null)):
                 self.clocks.add(name)
-            if name not in self.clocks and nulls.new[0] < 1:
-                check = self._on_labels if variable.kind == "categorical" else self._on_numbers
-                yield from check(variable, values, is_null)
+            if nulls.new[0] < 1 and variable.kind != "categorical":
+                yield from self._on_numbers(variable, values, is_null)
+            elif nulls.new[0] < 1 and name not in self.clocks:
+                yield from self._on_labels(variable, values, is_null)
 
     def on_likelihood(self, baseline: dict[str, Any] | None) -> Iterator[Alert]:
         """It finds values that are each usual, but no longer go together.
@@ -192,25 +189,41 @@ class _Comparison:
             yield _alert("values", variable.name, f"is {which} in {_against(shares, rank)}")
 
     def _on_numbers(self, variable: Variable, values: pa.Array, is_null: Any) -> Iterator[Alert]:
-        own, axis = own_distribution(variable), Axis(values.type)
-        points = sorted({own.quantile(float(share)) for share in (*_QUANTILES, 0.999)})
+        name, own, axis = variable.name, own_distribution(variable), Axis(values.type)
+        points = sorted({own.quantile(float(share)) for share in (*QUANTILES, 0.999)})
         edges = np.array([axis.position(point) for point in points])
         positions = np.where(is_null, np.nan, axis.positions(values))
         masses = np.maximum(np.diff([0, *map(own.cdf, points), 1]), 0) * null_counts(variable)["observed"]
         shares = self._shares(np.where(is_null, -1, np.searchsorted(edges, positions)), masses)
-        distances = shares.distances(True)
-        if _counts_on(variable, axis, np.nanmin(positions[self.batch == self.older])):
-            self.clocks.add(variable.name)
-        elif not self._is_clock(variable, distances) and shares.stands_out("values", distances):
-            gaps = (shares.new - shares.expected).cumsum()
-            at = int(np.abs(gaps[:-1]).argmax())
+        distances, new = shares.distances(True), positions[(self.batch == self.older) & ~is_null]
+        if counts_on(variable, axis, new):
+            self.clocks.add(name)
+        if self._is_clock(variable, distances):
+            if has_leapt(variable, axis, new):
+                middle = python_values(axis.values(np.median(new, keepdims=True)))[0]
+                yield _alert("values", name, f"has leapt to {figure(middle)}, and had reached {figure(points[-1])}")
+        elif shares.stands_out("values", distances):
+            at = int(np.abs((shares.new - shares.expected).cumsum()[:-1]).argmax())
             found, expected = shares.new[: at + 1].sum(), shares.expected[: at + 1].sum()
             bound = f"is at most {figure(points[at])} in {percent(found)} of the new rows"
-            yield _alert("values", variable.name, f"{bound}, against {percent(expected)} before")
+            yield _alert("values", name, f"{bound}, against {percent(expected)} before")
+        else:
+            yield from self._on_far_values(variable, axis, positions)
+
+    def _on_far_values(self, variable: Variable, axis: Axis, positions: Floats) -> Iterator[Alert]:
+        """Sentinels such as -999, on too few rows to move the distribution: values a whole range beyond its ends."""
+        low, high = (axis.position(own_distribution(variable).quantile(share)) for share in (0.001, 0.999))
+        is_far = (positions < 2 * low - high) | (positions > 2 * high - low)
+        at_most = np.array([0.002, 0.998]) * null_counts(variable)["observed"]
+        far = self._shares(np.where(np.isnan(positions), -1, ~is_far), at_most)
+        if low < high and far.stands_out("far_values", far.rises()):
+            example = python_values(axis.values(positions[is_far][-1:]))[0]
+            share = f"{percent(far.new[0])} of the new rows"
+            yield _alert("values", variable.name, f"lies far outside its range in {share}, as at {figure(example)}")
 
     def _is_clock(self, variable: Variable, distances: Floats) -> bool:
         """If most older batches are unlike the whole, the column marks batches: a weekday, the id of a load."""
-        if self.older and np.median(distances[:-1]) > 0.4:
+        if self.older and np.median(distances[:-1]) > _CLOCK_DISTANCE:
             self.clocks.add(variable.name)
         return variable.name in self.clocks
 
@@ -230,33 +243,6 @@ def _usable(published: Predictor, schema: pa.Schema, split: Split) -> list[str]:
 
 def _filters_of(run: Run) -> list[list[str]]:
     return [[str(part) for part in one] for one in run.record["inputs"]["filters"]]
-
-
-def _tells_time(variable: Variable, new_values: pa.Array | None = None) -> bool:
-    """Dates, and their parts, whose next value no model has seen. A part has few values in one batch."""
-    if family(variable.dtype) == "dates":
-        return True
-    if variable.kind == "categorical" and is_iso_day(str(next(iter(label_counts(variable)), ""))):
-        return True
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", variable.name)
-    is_part = (
-        variable.kind != "continuous" and _CALENDAR.search(name) is not None and "per" not in name.lower().split("_")
-    )
-    return is_part and (new_values is None or len(new_values.unique()) <= _CALENDAR_VALUES)
-
-
-def _counts_on(variable: Variable, axis: Axis, least_new: float) -> bool:
-    """An id or a count of seconds is spread evenly, and goes on from where it had ended. A changed unit hardly does."""
-    own = own_distribution(variable)
-    first, middle, last = (axis.position(own.quantile(share)) for share in (0.001, 0.5, 0.999))
-    if first == last:
-        return variable.kind == "integer" and least_new == last + 1
-    reach = (last - first) / 10
-    return (
-        abs(middle - (first + last) / 2) < reach
-        and last - reach / 4 < least_new < last + reach
-        and variable.size > FEW_VALUES
-    )
 
 
 def _baseline(model: Predictor, held_out: pd.DataFrame, columns: list[str]) -> dict[str, Any] | None:

@@ -16,6 +16,7 @@ from pgm_dask.tables.row_hashes import Census
 _MOST_TWINS = 0.05
 # Of the distinct rows to expect among the new ones. A batch that was loaded twice brings half of them, or none.
 _LEAST_NOVELTY = 0.75
+_HARMLESS_COPIES = 0.05  # of the new rows, as a feed that delivers at least once may bring
 _FEWEST_FOR_MULTIPLES = 20  # distinct rows, whose copies would all be even by chance once in a million
 
 
@@ -67,4 +68,9 @@ def _repeated(before: Census, now: Census, known: Ints) -> float:
     once, twice, growth = (before.copies == 1).sum(), (before.copies == 2).sum(), arrived / before.copies.sum()
     rate = 2 * (twice + 1) / max(once, 1)
     expected, novel = -once * math.expm1(-rate * growth) / rate, np.count_nonzero(known == 0)
-    return 1 - novel / arrived if novel < _LEAST_NOVELTY * expected - 3 * math.sqrt(expected) else 0.0
+    by_chance = max(arrived - expected, 0)  # copies; where they are rare, a few times as many are already too many
+    allowed = min(
+        (1 - _LEAST_NOVELTY) * expected + 3 * math.sqrt(expected),
+        _HARMLESS_COPIES * arrived + 4 * by_chance + 3 * math.sqrt(by_chance + 1),
+    )
+    return 1 - novel / arrived if expected - novel > allowed else 0.0

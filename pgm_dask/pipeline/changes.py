@@ -13,9 +13,9 @@ from pgm_dask.columns.events import whole
 from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.network.network_model import NetworkModel
 
-_LEAST_DRIFT = 0.03  # in probability, beyond sampling noise
+_LEAST_DRIFT = 0.03  # in probability, beyond sampling noise, which in a large table is next to nothing
 _KOLMOGOROV = 1.36  # the 95% point of that distribution
-_QUANTILES = np.linspace(0.025, 0.975, 20)  # of either model, at which the two are compared
+QUANTILES = np.linspace(0.025, 0.975, 20)  # at which numbers are compared; a distance is then off by 0.05 at most
 
 
 def changes(old: Model | None, new: Model) -> dict[str, Any]:
@@ -80,6 +80,6 @@ def _between_shares(old: dict[Any, int], new: dict[Any, int]) -> tuple[float, fl
 def _between_cdfs(old: Variable, new: Variable) -> tuple[float, float]:
     """The Kolmogorov-Smirnov distance, and what noise alone seldom passes."""
     both = [own_distribution(variable) for variable in (old, new)]
-    points = {one.quantile(float(share)) for one in both for share in _QUANTILES}
+    points = {one.quantile(float(share)) for one in both for share in QUANTILES}
     distance = max(abs(both[0].cdf(point) - both[1].cdf(point)) for point in points)
     return distance, _KOLMOGOROV * math.sqrt(1 / _observed(old) + 1 / _observed(new))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from pgm_dask.asking import row_answers
 from pgm_dask.asking.answered_tables import measure_of
@@ -21,10 +22,12 @@ from pgm_dask.core.arrays import Floats
 from pgm_dask.pipeline.store import Run
 from pgm_dask.tables.frames import to_arrow
 
-_MARGIN = 0.05  # nats a row
+_MARGIN = 0.05  # nats a row: rows that are 5% less likely, which is about what relearning on as many rows may cost
+# That noise alone passes the margin. Two standard errors would decline a sound model on 20 rows four nights a year.
+_FALSE_DECLINES = 0.001
 _RANGES = 32  # of a number; each holds enough held-out rows to weigh, and is finer than most dependence
-_UNSEEN_ROWS = 0.5
-_LARGE_POINT_MASS = 0.05
+_UNSEEN_ROWS = 0.5  # that a label without rows is worth: Jeffreys' prior, as for a declared label
+_LARGE_POINT_MASS = 0.05  # of the rows; smaller ones come and go with the sample
 _IMPOSSIBLE_COST = 50.0  # nats, for a row that only one of the two models rules out
 
 
@@ -66,18 +69,24 @@ def compare(model: Predictor, published: Predictor, rows: pd.DataFrame | None) -
     }
 
 
-def objection(comparison: dict[str, Any], margin: float | None, published: Run) -> str | None:
-    """Why the new model should not be published, if it should not."""
+def objection(comparison: dict[str, Any], margin: float | None, input_rows: int, published: Run) -> str | None:
+    """Why the new model, whose input had `input_rows`, should not be published, if it should not."""
     if "skipped" in comparison:
         return None
     if not comparison["rows"]:  # a table that has shrunk to nearly nothing must not pass for want of evidence
         return "the input has too few rows to hold any out" if published.record["held_out"]["rows"] else None
     if margin is None:  # noise excuses a loss, unless the noise comes from an input that has halved
-        has_halved = comparison["rows"] < published.record["held_out"]["rows"] / 2
-        margin = _MARGIN + (0 if has_halved else 2 * (comparison["standard_error"] or 0))
+        margin = _MARGIN + (0 if input_rows < published.record["input_rows"] / 2 else _noise(comparison))
     if (loss := -comparison["gain"]) > margin:
         return f"it is {loss:.3g} nats a row worse than the published model, and the margin is {margin:.3g}"
     return None
+
+
+def _noise(comparison: dict[str, Any]) -> float:
+    """By Student's t, since the standard error of a few rows is itself a rough guess."""
+    if comparison["standard_error"] is None:
+        return math.inf
+    return float(stdtrit(comparison["rows"] - 1, 1 - _FALSE_DECLINES) * comparison["standard_error"])
 
 
 def _incomparable(new: Variable | None, old: Variable | None) -> str | None:

@@ -126,7 +126,8 @@ class _Steps:
             reason = None
             if previous and published:
                 found["comparison"] = comparison = evaluation.compare(model, published, split.unseen_by_both)
-                reason = evaluation.objection(comparison, pipeline.evaluate["margin"], previous)
+                margin, rows = pipeline.evaluate["margin"], split.record["input_rows"]
+                reason = evaluation.objection(comparison, margin, rows, previous)
             elif self.store.published_bytes() is not None:
                 found["comparison"] = {"skipped": "current.pgm came from no run in this folder"}
         with self._timed("alerts"):

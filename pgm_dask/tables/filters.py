@@ -4,11 +4,12 @@ A condition compares in its column's meaning, or is refused. Sources apply it to
 """
 
 import datetime
+import math
 import numbers
 import operator as operators
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
@@ -17,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgm_dask.columns.axis import family
 from pgm_dask.core.arrays import Bools
 from pgm_dask.core.errors import SettingsError, suggestion
 from pgm_dask.tables import spelling
@@ -32,6 +34,7 @@ _ORDERINGS = {  # Arrow's function, and Python's
 }
 _EQUALITIES = {"=": "in", "==": "in", "!=": "not in"}
 _MEMBERSHIPS = ("in", "not in")
+_EXACT_DIGITS = 80  # Arrow's widest decimal has 76
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -175,7 +178,7 @@ def _condition(column: str, operator: str, value: Any, schema: pa.Schema) -> _Co
         raise SettingsError(f"A filter names {column!r}, which is not a column. {suggestion(column, schema.names)}")
     if operator not in (known := [*_EQUALITIES, *_ORDERINGS, *_MEMBERSHIPS]):
         raise SettingsError(f"The filter on {column!r} has the operator {operator!r}. Use one of: {', '.join(known)}.")
-    if (operator in _MEMBERSHIPS) != isinstance(value, list | tuple | set | frozenset):
+    if (operator in _MEMBERSHIPS) != pd.api.types.is_list_like(value):
         raise SettingsError(f"The filter on {column!r}: 'in' and 'not in' take a list, the other operators one value.")
     values = list(value) if operator in _MEMBERSHIPS else [value]
     operator, declared = _EQUALITIES.get(operator, operator), schema.field(column).type
@@ -185,10 +188,13 @@ def _condition(column: str, operator: str, value: Any, schema: pa.Schema) -> _Co
             raise ValueError("nothing compares with null")
         if is_text(stored):
             return _on_text(column, operator, values, declared)
+        if pa.types.is_integer(stored) or pa.types.is_decimal(stored):
+            return _on_exact_numbers(column, operator, [Decimal(str(one)) for one in values], stored)
         condition = _Condition(column, operator, [_scalar(one, stored) for one in values])
         condition.test(pa.chunked_array([pa.nulls(1, stored)]))
     except (pa.ArrowException, ValueError, TypeError, LookupError, ArithmeticError):
         wanted = "a length with its unit, such as '90min'" if pa.types.is_duration(stored) else f"one of type {stored}"
+        wanted += ", without a time zone" * (family(stored) == "dates" and not getattr(stored, "tz", None))
         raise SettingsError(
             f"The filter on {column!r} cannot compare {value!r} with its values. Give {wanted}."
         ) from None
@@ -213,6 +219,25 @@ def _on_text(column: str, operator: str, values: list[Any], declared: pa.DataTyp
     )
 
 
+def _on_exact_numbers(column: str, operator: str, values: list[Decimal], stored: pa.DataType) -> _Condition:
+    """Restated in values that the column can hold, so that none is rounded to a float: age < 17.5 is age < 18."""
+    if pa.types.is_integer(stored):
+        scale, limits = 0, np.iinfo(stored.to_pandas_dtype())
+        least, most = int(limits.min), int(limits.max)
+    else:
+        scale, least, most = stored.scale, 1 - 10**stored.precision, 10**stored.precision - 1
+    with localcontext(prec=_EXACT_DIGITS):
+        ticks = [one.scaleb(scale) for one in values]
+        if operator in _MEMBERSHIPS:
+            held = [int(one) for one in ticks if least <= one <= most and one == int(one)]
+        elif least <= ticks[0] <= most:
+            held = [math.ceil(ticks[0]) if operator in ("<", ">=") else math.floor(ticks[0])]
+        else:  # every value passes, or none
+            operator, held = "not in" if (ticks[0] > most) == (operator in ("<", "<=")) else "in", []
+        typed = [one if pa.types.is_integer(stored) else Decimal(one).scaleb(-scale) for one in held]
+    return _Condition(column, operator, [pa.scalar(one, stored) for one in typed])
+
+
 def _scalar(value: Any, stored: pa.DataType) -> pa.Scalar:
     if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
         if not isinstance(value, str | datetime.date | np.datetime64):
@@ -220,6 +245,8 @@ def _scalar(value: Any, stored: pa.DataType) -> pa.Scalar:
         moment, zone = pd.to_datetime(value, format="ISO8601"), getattr(stored, "tz", None)
         if moment is pd.NaT:
             raise ValueError("an empty parameter is not a moment")
+        if moment.tz and not zone:
+            raise ValueError("the column's clock is unknown")
         return pa.scalar(moment.tz_localize(zone) if moment.tz is None else moment.tz_convert(zone))
     if pa.types.is_duration(stored):
         if spelling.number(str(value)) or isinstance(value, bool) or pd.Timedelta(value) is pd.NaT:
@@ -231,13 +258,9 @@ def _scalar(value: Any, stored: pa.DataType) -> pa.Scalar:
         )
     if pa.types.is_boolean(stored):
         return pa.scalar(_BOOLEANS[str(value).lower()])
-    if pa.types.is_integer(stored):  # the bound need not fit the column: age < 17.5, an int8 below 1000
-        if pd.isna(number := pd.to_numeric(value)):
-            raise ValueError("an empty parameter is not a number")
-        return pa.scalar(number, pa.uint64() if stored == pa.uint64() and number == abs(int(number)) else None)
     if pa.types.is_null(stored):
         return pa.scalar(None, pa.bool_())
-    return pa.scalar(str(value) if pa.types.is_decimal(stored) else value).cast(stored)
+    return pa.scalar(value).cast(stored)
 
 
 def _is_number(value: Any) -> bool:

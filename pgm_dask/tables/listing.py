@@ -22,6 +22,10 @@ _COPY_NAME = re.compile(
     r"|(~|\.(bak|backup|old|orig|tmp|temp|partial|inprogress|_copying_))$",
     re.IGNORECASE,
 )
+# What a file manager, a person or `gzip -k` adds to the name of a copy.
+_COPY_MARK = re.compile(
+    r"( \(\d+\)| (- )?copy( \d+)?|[._-](bak|backup|old|orig|copy))(?=\.\w+$)|\.(gz|bz2|zst)$", re.IGNORECASE
+)
 
 
 class Listing:
@@ -51,6 +55,12 @@ class Listing:
             warnings.warn(
                 f"Left out, as empty, a copy, or neither Parquet nor CSV: {shown}.", DataWarning, stacklevel=2
             )
+        paths = {file.record.path for file in self.files}
+        for path in sorted(paths):
+            if (original := _COPY_MARK.sub("", path)) != path and original in paths:
+                message = f"{path} is named like a copy of {original}, and both are read. If it is one, move it away."
+                warnings.warn(message, DataWarning, stacklevel=2)
+                break
 
     def list_again(self) -> list[File]:
         return [file for file, kind in self._find(again=True) if kind]

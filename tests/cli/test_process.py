@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -64,5 +65,13 @@ def test_an_interrupted_job_ends_quietly_and_leaves_nothing(flags, stop):
         job.kill()
     assert job.returncode == 128 + stop and not said, said
     assert sorted(os.listdir()) == before and bool(workers) == bool(flags)
-    alive = psutil.wait_procs(workers, timeout=1)[1]
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+    deadline = time.monotonic() + 60  # a process closes its standard error a moment before it ends
+    while any(map(is_alive, workers)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):  # an orphan may be reaped at any moment
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

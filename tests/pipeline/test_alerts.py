@@ -5,7 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pgm_dask as pgm
 from pgm_dask.pipeline.arrivals import arrivals
+from pgm_dask.pipeline.clocks import tells_time
 from pgm_dask.tables import row_hashes
 from pgm_dask.tables.row_hashes import Census
 from tests.pipeline.project import Project, weather
@@ -16,8 +18,9 @@ ROWS, DAYS = 400, 8
 def day(number):
     """With columns that move with time, each in its own way."""
     date = pd.Timestamp("2024-01-24") + pd.Timedelta(days=number)
-    ids = number * ROWS + np.arange(ROWS)
-    return weather(ROWS, number).assign(at=date, iso=f"{date:%F}", month=date.month, id=ids, load=f"load {number}")
+    ids = 10**6 + number * ROWS + np.arange(ROWS)
+    clocks = {"at": date, "iso": f"{date:%F}", "month": date.month, "period": f"{date:%b %Y}", "load": f"load {number}"}
+    return weather(ROWS, number).assign(**clocks, id=ids, day_rate=100 + ids % 3 * 50)
 
 
 @pytest.fixture(scope="module")
@@ -54,20 +57,24 @@ def test_sound_nights_raise_none(nightly):
     ("spoil", "expected"),
     [
         (
-            lambda rows: rows.assign(speed=rows.speed / 1.6, sky=rows.sky.str.title()),
-            {("values", "speed"), ("unseen_labels", "sky")},
+            lambda rows: rows.assign(speed=rows.speed / 1.6, sky=rows.sky.str.title(), day_rate=rows.day_rate * 2),
+            {("values", "speed"), ("unseen_labels", "sky"), ("values", "day_rate")},
         ),
         (
             lambda rows: rows.assign(sky="rain", lane=rows.lane.where(rows.index % 3 > 0)),
             {("values", "sky"), ("nulls", "lane")},
         ),
-        (lambda rows: rows.drop(columns="wet"), {("emptied_column", "wet")}),
+        (
+            lambda rows: rows.drop(columns="wet").assign(
+                speed=rows.speed.where(rows.index % 20 > 0, -999), id=rows.id * 1000, at=pd.Timestamp("1970-01-01")
+            ),
+            {("emptied_column", "wet"), ("values", "speed"), ("values", "id"), ("values", "at")},
+        ),
         (
             lambda rows: rows.assign(sky=rows.sky[::-1].array, speed=rows.speed.sample(frac=1, random_state=0).array),
             set(),
         ),
-        (lambda rows: pd.concat([rows, rows]), {("repeated_rows", None)}),
-        (lambda rows: day(DAYS - 1), {("repeated_rows", None)}),
+        (lambda rows: pd.concat([rows, rows[:60]]), {("repeated_rows", None)}),
     ],
 )
 def test_a_fault_in_one_new_day_is_named(nightly, spoil, expected):
@@ -99,6 +106,14 @@ def test_on_alert_decline_keeps_the_published_model_until_it_is_forced(nightly):
     for _ in range(2):
         assert "loaded twice" in nightly.run(status=3).out and nightly.current == nightly.model(1)
     assert "loaded twice" in nightly.run("--force").out and nightly.current == nightly.model(3)
+
+
+def test_a_name_or_a_spelling_tells_the_parts_of_dates():
+    parts = {"orderMonth": [1, 2], "day_of_week": [0, 6], "week_no": [7, 8], "yr": [2023, 2024]}
+    spelled = {"a": [20240131, 20240201], "b": ["31/01/2024", "01/02/2024"], "c": ["2024-Q1", "2024-Q2"]}
+    others = {"month_plan": ["a", "b"], "cost_per_day": [1, 2], "holiday": [0, 1], "price": [1999, 202401]}
+    variables = pgm.learn_jpt(pd.DataFrame(parts | spelled | others)).variables
+    assert {name for name, variable in variables.items() if not tells_time(variable)} == set(others)
 
 
 def census(values, parts=3):

@@ -22,6 +22,14 @@ def test_copies_beside_a_file_are_left_out(tmp_path, read, suffix):
     assert len(read(f"{file}.bak")) == 1  # when it is named
 
 
+@pytest.mark.parametrize("name", ["d (1).csv", "d - Copy.csv", "d_old.csv", "d.csv.gz"])
+def test_a_file_that_may_be_a_copy_is_read_with_a_warning(tmp_path, read, name):
+    for own in ("d.csv", name):
+        pd.DataFrame({"x": [1]}).to_csv(tmp_path / own, index=False)
+    with pytest.warns(pgm.DataWarning, match="named like a copy of .*d.csv, and both"):
+        assert len(read(tmp_path)) == 2
+
+
 def test_parquet_under_other_usual_names_is_read(tmp_path, read):
     names = ["a.parquet.gzip", "b.parquet.0", "000000_0", "part-0.snappy", "c.parquets"]
     for name in names:

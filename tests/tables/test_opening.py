@@ -109,3 +109,9 @@ def test_uuids_are_labels_in_their_usual_spelling(tmp_path):
         assert len(pgm.read(data, filters=[("shop", "=", shops[1])])) == 1
     assert model.log_likelihood(pd.DataFrame({"shop": shops})).tolist() == model.log_likelihood(table).tolist()
     assert open_source(tmp_path, types={}).schema.types == [pa.uuid()]  # only copied, so it stays as it is
+
+
+def test_numbered_categories_are_filled_in_the_frame(tmp_path):
+    rows = pd.DataFrame({"grade": pd.Categorical([1, 2, None, 2] * 10), "good": [False, True, True, True] * 10})
+    rows.to_parquet(path := tmp_path / "a.parquet")
+    assert pgm.learn_jpt(path).impute(pgm.read(path)).compute().grade.tolist() == [1, 2, 2, 2] * 10
