@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pgm_dask.asking.distribution import Distribution
     from pgm_dask.asking.mixture import Mixture
     from pgm_dask.columns.ranges import between
+    from pgm_dask.columns.soft_evidence import likelihood
     from pgm_dask.columns.variables import Variable
     from pgm_dask.core.errors import (
         ApproximationWarning,
@@ -61,6 +62,7 @@ __all__ = [
     "learn_clusters",
     "learn_dn",
     "learn_jpt",
+    "likelihood",
     "load",
     "mutual_information",
     "read",
@@ -81,6 +83,7 @@ _HOMES = {
     "learn_clusters": "jpt.learn_clusters",
     "learn_dn": "network.learn_dn",
     "learn_jpt": "jpt.learn_jpt",
+    "likelihood": "columns.soft_evidence",
     "load": "loading",
     "mutual_information": "network.mutual_information",
     "read": "tables.opening",

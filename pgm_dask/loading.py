@@ -1,5 +1,6 @@
-"""Opens a model file. Importing a model's class is what lets the file rebuild it."""
+"""Opens a model file, or another program's network. Importing a model's class is what lets the file rebuild it."""
 
+import os
 from typing import Any
 
 from pgm_dask.asking.mixture import Mixture
@@ -10,13 +11,17 @@ from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
 from pgm_dask.migrations import MIGRATIONS
 from pgm_dask.network.bayesian_network import BayesianNetwork
 from pgm_dask.network.dependency_network import DependencyNetwork
+from pgm_dask.network.formats.declarations import Flaw
+from pgm_dask.network.stated import stated
+
+_FOREIGN = (".bif", ".net", ".xmlbif", ".bifxml")
 
 
 def load(path: Location, storage_options: dict[str, Any] | None = None) -> Any:
-    """The model that `save` wrote to a path or URL. Opening a file runs no code from it.
+    """The model that `save` wrote, or a network in another program's format. Opening a file runs no code from it.
 
     Args:
-        path: A path or URL.
+        path: A path or URL. One that ends in .bif, .xmlbif, .bifxml or .net, perhaps with .gz, is read as that format.
         storage_options: Passed to fsspec.
 
     >>> pgm.learn_bn(penguins).save("penguins.pgm")
@@ -29,7 +34,19 @@ def load(path: Location, storage_options: dict[str, Any] | None = None) -> Any:
     except OSError as error:
         cause = error.strerror or type(error).__name__
         raise ModelFileError(f"Cannot open the model {name}: {cause}. Check the path.") from error
+    extension = os.path.splitext(name.lower().removesuffix(".gz"))[1]
+    if extension in _FOREIGN and not content.startswith(b"PK"):  # `save` writes a zip under any name
+        return _foreign(content, extension, name)
     return model_in(content, name)
+
+
+def _foreign(content: bytes, extension: str, name: str) -> BayesianNetwork:
+    from pgm_dask.network.formats.readers import read_nodes  # needs Lark, which a model file does not
+
+    try:
+        return BayesianNetwork(*stated(read_nodes(content, extension)))
+    except Flaw as flaw:
+        raise ModelFileError(f"Cannot read the network in {name}. {flaw}") from None
 
 
 def model_in(content: bytes, name: str) -> Any:

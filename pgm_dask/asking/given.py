@@ -1,4 +1,4 @@
-"""Conditions as they are typed, such as `age>=40`: the grammar of the command line's --given and of the server.
+"""Conditions as they are typed, such as `age>=40`: the grammar of --given, of --do and of the server.
 
 The model's own names and labels are matched first, so they may hold any character.
 """
@@ -18,11 +18,12 @@ from pgm_dask.columns.conditions import Resolved, event_of
 from pgm_dask.columns.events import WHOLE_LINE, Event, LabelEvent, both
 from pgm_dask.columns.ranges import Between, Inclusive
 from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.soft_evidence import check_weights, soft_event
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.errors import ImpossibleEvidence, QueryError
 from pgm_dask.core.words import items, number, words_for
 
-_OPERATOR = re.compile(r"\s*(==|!=|<=|>=|=|<|>)|\s+(in|not in)\s")
+_OPERATOR = re.compile(r"\s*(==|!=|<=|>=|=|<|>|~)|\s+(in|not in)\s")
 _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
 _BRACKETS: dict[str, Inclusive] = {"[]": "both", "[)": "left", "(]": "right", "()": "neither"}
 
@@ -58,6 +59,8 @@ def _parts(schema: Schema, text: str) -> tuple[Variable, str, str]:
 
 
 def _event(variable: Variable, operator: str, text: str) -> Event:
+    if operator == "~":
+        return _soft(variable, text)
     if operator[0] in "<>":
         bound = _value(variable, text)
         if bound is None:
@@ -70,6 +73,22 @@ def _event(variable: Variable, operator: str, text: str) -> Event:
     if isinstance(variable, Gridded) and pa.types.is_date(variable.dtype):  # leave out whole days
         allowed = {one if one is None or isinstance(one, Between) else Between(one, one, "both") for one in allowed}
     return _complement(event_of(variable, allowed))
+
+
+def _soft(variable: Variable, text: str) -> Event:
+    """From `{positive:0.9,negative:0.2}`, or for a number `{<40:1,>=40:3}`."""
+    bare, events, weights = text.strip(), [], []
+    for item in items(bare[1:-1] if bare.startswith("{") and bare.endswith("}") else bare):
+        value, colon, weight = item.rpartition(":")
+        if not colon:
+            raise QueryError(
+                f"Cannot read {item!r} as VALUE:WEIGHT. Write it like 'test~{{positive:0.9,negative:0.2}}'."
+            )
+        bound = None if value in _labels(variable) else re.match("[<>]=?", value)
+        events.append(_event(variable, bound[0], value[bound.end() :]) if bound else _event(variable, "=", value))
+        weights.append(number(weight))
+    check_weights(weights)
+    return soft_event(events, list(map(float, weights)))
 
 
 def _allowed(variable: Variable, text: str) -> set[Any]:

@@ -1,29 +1,37 @@
 """The questions that networks, trees and mixtures all answer."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from pgm_dask.asking import row_answers
 from pgm_dask.asking.assignments import Assignment, assignments
 from pgm_dask.asking.distribution import Distribution
 from pgm_dask.asking.imputation import impute
 from pgm_dask.asking.inference import Effort, Inference, Method
+from pgm_dask.asking.joint_posterior import joint_table, labelled
 from pgm_dask.asking.predictor import Predictor
 from pgm_dask.asking.question import Conditions, Question, by_index, effort_for, warn_if_sampled
 from pgm_dask.asking.row_jobs import RowJob
+from pgm_dask.columns.binning import Binning, levels
 from pgm_dask.columns.conditions import event_of
 from pgm_dask.columns.events import Event, both, whole
+from pgm_dask.columns.variables import Gridded
 from pgm_dask.core import settings
+from pgm_dask.core.errors import QueryError
 
+_BINS = 10  # of a number in a joint posterior, where the model has none of its own
 _UNSEEN_SHARE = 1e-4  # about the largest probability that sampling can miss altogether
 
 
 class JointModel(Predictor):
     """A joint distribution. Conditions map names to a value, a set of values or `pgm.between(low, high)`.
 
+    Evidence may also be a `pgm.likelihood`.
     `method` is "auto", "exact" or "sample". An answer is exact unless an ApproximationWarning says otherwise.
     """
 
@@ -68,6 +76,34 @@ class JointModel(Predictor):
             raise question.impossible(effort)
         warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
         return Distribution(question.event(index), cells)
+
+    def joint_posterior(
+        self, variables: Iterable[str], given: Conditions | None = None, *, method: Method = "auto", seed: int = 0
+    ) -> pd.Series:
+        """The probability of each combination of the variables' values, with a level of the index for each variable.
+
+        Args:
+            variables: Their names. A number with many values goes by bin: a network's own, or else ten of equal weight.
+            given: The evidence.
+            method: "auto", "exact" or "sample".
+            seed: For an answer that is sampled.
+
+        >>> pgm.learn_bn(penguins).joint_posterior(["species", "island"]).idxmax()
+        ('Gentoo', 'Biscoe')
+        """
+        names = list(variables) if isinstance(variables, Iterable) and not isinstance(variables, str) else [variables]
+        indices, question = list(map(self._schema.index, names)), Question(self._schema, given)
+        if not indices or len(set(indices)) < len(indices):
+            raise QueryError(f"variables must name one or more variables, each once, not {names!r}.")
+        schema, effort = self._schema, effort_for(method, seed)
+        bins = {
+            v: self._bins(v) if isinstance(schema[v], Gridded) else Binning(np.arange(schema[v].size)) for v in indices
+        }
+        table = joint_table(self._inference, bins, question.evidence, effort)
+        if not table.any():
+            raise question.impossible(effort)
+        warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
+        return labelled(schema, bins, table / table.sum())
 
     def most_probable(
         self, given: Conditions | None = None, k: int = 1, *, method: Method = "auto", seed: int = 0
@@ -130,6 +166,9 @@ class JointModel(Predictor):
     def _whole_events(self) -> list[Event]:
         """Kept, since each works out its cells' modes once."""
         return [whole(variable) for variable in self._schema]
+
+    def _bins(self, index: int) -> Binning:
+        return levels(self._schema[index], _BINS + self._schema[index].null_is_state)
 
     def _is_possible(self, question: Question, effort: Effort) -> bool:
         return self._inference.log_mass(question.evidence, effort) > -np.inf

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.mixture_inference import MixtureInference
+from pgm_dask.asking.question import Conditions
 from pgm_dask.asking.training import Training
+from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.schema import Schema
+from pgm_dask.core.errors import QueryError
 from pgm_dask.core.model_file import stored
 from pgm_dask.core.words import counted
 
@@ -28,6 +31,20 @@ class Mixture(JointModel):
     weights: tuple[float, ...]
     _training: Training
 
+    def do(self, values: Conditions) -> "Mixture":
+        """The mixture of the members after `BayesianNetwork.do`. An intervention is no evidence, so the weights stay.
+
+        Args:
+            values: By variable, a value, a set or a range.
+
+        >>> round(pgm.learn_bn(penguins, ensemble=2).do({"island": "Dream"}).probability({"island": "Dream"}), 9)
+        1.0
+        """
+        return replace(self, members=tuple(after(member, values) for member in self.members))
+
+    def _bins(self, index: int) -> Binning:
+        return self.members[0]._bins(index)
+
     @property
     def _schema(self) -> Schema:
         return self.members[0]._schema
@@ -47,3 +64,10 @@ class Mixture(JointModel):
     def _picture(self, target: int | None) -> "Picture":
         picture = self.members[0]._picture(target)
         return replace(picture, caption=f"The first of {self._size}. {picture.caption}".strip())
+
+
+def after(model: JointModel, values: Conditions) -> JointModel:
+    """`model.do(values)`, for a model of any kind."""
+    if not hasattr(model, "do"):
+        raise QueryError(f"do needs arrows, which a {model._title.lower()} lacks. Learn a Bayesian network.")
+    return model.do(values)  # type: ignore[no-any-return]

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pgm_dask.asking.inference import Effort, Evidence, Method
-from pgm_dask.columns.conditions import event_of, is_null
-from pgm_dask.columns.events import Event, whole
+from pgm_dask.columns.conditions import evidence_of, is_null
+from pgm_dask.columns.events import Event, LineEvent, whole
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Labelled
 from pgm_dask.core import settings
-from pgm_dask.core.errors import ApproximationWarning, ImpossibleEvidence, QueryError, suggestion
+from pgm_dask.core.errors import ApproximationWarning, DataWarning, ImpossibleEvidence, QueryError, suggestion
 
 Conditions = Mapping[str, Any]
 
@@ -27,8 +27,9 @@ class Question:
         self.events: dict[int, Event] = {}
         for index, condition in self._given.items():
             if schema[index].null_is_state or not is_null(condition):  # as in a row, a null is not observed
-                self.events[index] = event_of(schema[index], condition).as_evidence()
+                self.events[index] = evidence_of(schema[index], condition)
                 self._require_some_value(self.events[index], condition)
+                warn_if_beyond_rows(self.events[index], condition)
         self.evidence: Evidence = {index: event.weights for index, event in self.events.items()}
 
     def event(self, index: int) -> Event:
@@ -53,6 +54,22 @@ class Question:
             near = isinstance(variable, Labelled) and pd.api.types.is_number(condition)
             hint = suggestion(condition, variable.values) if isinstance(variable, Labelled) and near else "Widen it."
             raise ImpossibleEvidence(f"No value of {variable.name!r} meets the evidence {condition!r}. {hint}")
+
+
+def warn_if_beyond_rows(event: Event, condition: Any) -> None:
+    """Smoothing gives a number tails, so it can be given far past its training values."""
+    if isinstance(event, LineEvent) and not event.none:
+        variable, grid = event.variable, event.variable.grid
+        lowest, highest = variable.extremes or (grid.highs[0], grid.lows[-1])
+        slack = max(variable.step / 2, 1e-6 * grid.scale)  # for the last digits of a float32
+        if (above := event.intervals[0][0][0] > highest + slack) or event.intervals[-1][1][0] < lowest - slack:
+            side, nearest = ("above", "highest") if above else ("below", "lowest")
+            warnings.warn(
+                f"{condition!r} lies {side} every value of {variable.name!r} in the training rows, so the answer is "
+                f"that for its {nearest} values.",
+                DataWarning,
+                stacklevel=4,
+            )
 
 
 def by_index(schema: Schema, option: str, conditions: Conditions) -> dict[int, Any]:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.words import items
 
-ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, as a path or URL.")]
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, or a BIF, XMLBIF or NET one.")]
 Data = Annotated[list[str], Argument(metavar="DATA", help="Parquet or CSV files, folders, patterns or URLs.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Start N worker processes on loopback. Default: threads.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, as tls://head:8786.")]
@@ -32,7 +32,8 @@ Given = Annotated[
         "--given",
         "-g",
         metavar="CONDITION",
-        help="Evidence: 'sex=female', 'age>=40', 'age=40..65', 'carrier={AA,UA}', 'day!=2024-01-31'. Repeat for more.",
+        help="Evidence: 'sex=female', 'age>=40', 'age=40..65', 'carrier={AA,UA}', 'day!=2024-01-31', or soft: "
+        "'test~{positive:0.9,negative:0.2}'. Repeat for more.",
     ),
 ]
 

@@ -57,6 +57,8 @@ def _structure(model: Model) -> dict[str, Any]:
         return {"leaves": leaves[["leaf", "rows", "weight", "rule"]].to_dict("records")}
     assert isinstance(model, NetworkModel)
     found = {"edges": [{"parent": parent, "child": child} | own for parent, child, own in model.graph.edges(data=True)]}
+    if not model._schema.rows:  # nothing was tested, and JSON has no NaN
+        found["edges"] = [edge | {"p_value": None} for edge in found["edges"]]
     if isinstance(model, BayesianNetwork):
         found["deleted_edges"] = model.deleted_edges.to_dict("records")
     return {name: sorted(edges, key=lambda edge: -edge["mutual_information"]) for name, edges in found.items()}

@@ -16,6 +16,10 @@ def query(
     model: arguments.ModelPath,
     variable: Annotated[str, Argument(metavar="VARIABLE", help="The column to ask about.")],
     given: arguments.Given = None,
+    do: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help="In a network, set a variable whatever its parents: 'quit=1', 'bmi<25'."),
+    ] = None,
     json: Json = False,
     method: arguments.Method = "auto",
     seed: arguments.Seed = 0,
@@ -28,11 +32,13 @@ def query(
     """
     from pgm_dask.asking.facts import facts
     from pgm_dask.asking.given import evidence
+    from pgm_dask.asking.mixture import after
     from pgm_dask.cli import posteriors
 
     loaded = load_for("query", "posterior", model, storage)
+    loaded = after(loaded, evidence(loaded._schema, do)) if do else loaded
     posterior = loaded.posterior(variable, evidence(loaded._schema, given or []), method=method, seed=seed)
-    found = facts(loaded.variables[variable], posterior, given or [])
+    found = facts(loaded.variables[variable], posterior, given or []) | ({"do": do} if do else {})
     (say_json if json else posteriors.show)(found)
 
 
@@ -74,8 +80,8 @@ def export(
 ) -> None:
     """Write a Bayesian network for other programs.
 
-    The network goes to .bif, .xmlbif or .net, and its graph alone to .graphml or .dot. Names that the format cannot
-    hold are changed, and listed in FILE.names.json.
+    The network goes to .bif, .xmlbif, .bifxml or .net, and its graph alone to .graphml or .dot. Names that the format
+    cannot hold are changed, and listed in FILE.names.json.
     """
     require_writable(output, [model], storage)
     load_for("export", "export", model, storage).export(output, arguments.storage(storage))

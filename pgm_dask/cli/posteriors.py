@@ -9,7 +9,8 @@ _SHOWN, _BAR = 40, 30  # values; characters for probability 1
 
 
 def show(found: dict[str, Any]) -> None:
-    say(f"P({found['variable']}{' | ' * bool(found['given'])}{', '.join(found['given'])})")
+    known = [f"do({text})" for text in found.get("do", [])] + found["given"]
+    say(f"P({found['variable']}{' | ' * bool(known)}{', '.join(known)})")
     if "probabilities" in found:
         _show_values(found["probabilities"], by_size=found["kind"] == "categorical")
         return

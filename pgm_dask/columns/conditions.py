@@ -13,9 +13,11 @@ import pyarrow as pa
 from pgm_dask.columns.axis import Axis, family
 from pgm_dask.columns.events import End, Event, Interval, LabelEvent, LineEvent
 from pgm_dask.columns.ranges import Between
+from pgm_dask.columns.soft_evidence import Likelihood, soft_event
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Bools
 from pgm_dask.core.errors import DataWarning, QueryError, suggestion
+from pgm_dask.core.words import text
 
 COLLECTIONS = (set, frozenset, list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
@@ -35,7 +37,17 @@ def is_null(value: Any) -> bool:
     return not isinstance(value, str) and pd.isna(value) is True
 
 
+def evidence_of(variable: Variable, condition: Any) -> Event:
+    """As `event_of`, but it may be soft, and a value without mass stands for what is nearest."""
+    if isinstance(condition, Likelihood):
+        conditions, weights = zip(*condition.weights, strict=True)
+        return soft_event([event_of(variable, one) for one in conditions], weights)
+    return (condition.event if isinstance(condition, Resolved) else event_of(variable, condition)).as_evidence()
+
+
 def event_of(variable: Variable, condition: Any) -> Event:
+    if isinstance(condition, Likelihood) or (isinstance(condition, Resolved) and condition.event.is_soft):
+        raise QueryError(f"A likelihood is evidence, so it belongs in given. Name values of {variable.name!r} here.")
     if isinstance(condition, Resolved):
         return condition.event
     items = list(condition) if isinstance(condition, COLLECTIONS) else [condition]
@@ -57,7 +69,9 @@ def event_of(variable: Variable, condition: Any) -> Event:
     allowed = np.zeros(variable.size, bool)
     allowed[-1] = none
     for value in values:
-        if isinstance(value, Between):
+        if isinstance(value, Between) and text(value) in variable.cells_by_value:  # as from_cpds keeps it
+            allowed[variable.cells_by_value[text(value)]] = True
+        elif isinstance(value, Between):
             allowed[: len(variable.labels)] |= _labels_between(variable, value)
         elif (cell := _cell_of(variable, value)) is not None:
             allowed[cell] = True

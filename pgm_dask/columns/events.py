@@ -25,13 +25,19 @@ class LabelEvent:
     variable: Labelled
     allowed: Bools
     nearest: tuple[int, ...] = ()  # the cells that stand in, as evidence, for numbers between two labels
+    likelihoods: Floats | None = None  # of soft evidence, by cell
 
     def __and__(self, other: Self) -> "LabelEvent":
-        return LabelEvent(self.variable, self.allowed & other.allowed)
+        likelihoods = self.weights * other.weights if self.is_soft or other.is_soft else None
+        return LabelEvent(self.variable, self.allowed & other.allowed, likelihoods=likelihoods)
+
+    @property
+    def is_soft(self) -> bool:
+        return self.likelihoods is not None
 
     @cached_property
     def weights(self) -> Floats:
-        return self.allowed.astype(float)
+        return self.allowed.astype(float) if self.likelihoods is None else self.likelihoods
 
     @property
     def peaks(self) -> Floats:
@@ -67,26 +73,37 @@ class Overlaps(NamedTuple):
     lows: Floats
     highs: Floats
     cells: Ints
-    weights: Floats  # shares of their cells
+    weights: Floats  # shares of their cells, times their likelihoods
 
 
 @dataclass(frozen=True, eq=False)
 class LineEvent:
     variable: Gridded
     intervals: tuple[Interval, ...]  # disjoint and in order
-    none: bool = False
+    none: float = False  # whether None is allowed, or its likelihood
     by_density: bool = False  # single reals weigh their density rather than nothing
+    likelihoods: tuple[float, ...] | None = None  # of soft evidence, by interval
 
     def __and__(self, other: Self) -> "LineEvent":
-        shared = ((max(a[0], b[0]), min(a[1], b[1])) for a in self.intervals for b in other.intervals)
-        intervals = tuple(interval for interval in shared if interval[0] <= interval[1])
-        return LineEvent(self.variable, intervals, self.none and other.none, self.by_density or other.by_density)
+        pairs = (((max(a[0], b[0]), min(a[1], b[1])), x * y) for a, x in self._weighed for b, y in other._weighed)
+        shared = {interval: weight for interval, weight in pairs if interval[0] <= interval[1]}
+        likelihoods = tuple(shared.values()) if self.is_soft or other.is_soft else None
+        by_density = self.by_density or other.by_density
+        return LineEvent(self.variable, tuple(shared), self.none * other.none, by_density, likelihoods)
+
+    @property
+    def is_soft(self) -> bool:
+        return self.likelihoods is not None
+
+    @property
+    def _weighed(self) -> list[tuple[Interval, float]]:
+        return list(zip(self.intervals, self.likelihoods or [1.0] * len(self.intervals), strict=True))
 
     def as_evidence(self) -> "LineEvent":
         """What has no mass can still be given. Between two recorded values it stands for the nearer one, and a real
         stands for an ever narrower range around it.
         """
-        if self.weights.any() or not self.intervals:
+        if self.weights.any() or not self.intervals or self.is_soft:
             return self
         ends = np.array([(low, high) for (low, _), (high, _) in self.intervals])
         middles = (np.nan_to_num(ends) / 2).sum(axis=1)
@@ -96,8 +113,13 @@ class LineEvent:
         event = LineEvent(self.variable, tuple(sorted(set(moved))) or self.intervals)
         return event if event.weights.any() else replace(event, by_density=True)
 
-    @cached_property
+    @property
     def overlaps(self) -> Overlaps:
+        return self._covered[0]
+
+    @cached_property
+    def _covered(self) -> tuple[Overlaps, Floats]:
+        """With the likelihood of each."""
         grid = self.variable.grid
         parts = [self._overlaps_of(one) for one in self.intervals] or [(np.empty(0, int), np.empty(0), np.empty(0))]
         segments, lows, highs = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
@@ -106,8 +128,9 @@ class LineEvent:
             weights = np.exp(np.maximum(logs, _LEAST_LOG)) * (grid.log_shares[segments] > -np.inf)
         else:
             weights = grid.share(segments, lows, highs) * np.exp(grid.log_shares[segments])
-        kept = weights > 0
-        return Overlaps(segments[kept], lows[kept], highs[kept], grid.cell_of[segments[kept]], weights[kept])
+        likelihoods = np.repeat(self.likelihoods or np.ones(len(parts)), [len(part[0]) for part in parts])
+        found, kept = (segments, lows, highs, grid.cell_of[segments], weights * likelihoods), weights * likelihoods > 0
+        return Overlaps._make(own[kept] for own in found), likelihoods[kept]
 
     @cached_property
     def weights(self) -> Floats:
@@ -166,19 +189,21 @@ class LineEvent:
     def likeliest_integers(self, cell: int, most: int) -> tuple[Floats, Floats]:
         """The positions and log-masses of a cell's likeliest allowed values, best first, in an integer column."""
         grid, step, runs = self.variable.grid, self.variable.step, []
-        for segment, low, high in zip(*(own[self.overlaps.cells == cell] for own in self.overlaps[:3]), strict=True):
+        inside = self.overlaps.cells == cell
+        for segment, low, high in zip(*(own[inside] for own in self.overlaps[:3]), strict=True):
             gap = max(step, np.spacing(abs(high if segment == 0 else low)))  # past 2^53, floats skip integers
             inward = (step / 2 + gap * np.arange(np.clip((high - low) / gap, 1, most))) * (low < high)
             runs.append(high - inward if segment == 0 else low + inward)
         positions = np.concatenate(runs)
         logs = grid.log_density(grid.segments(positions), positions)
+        logs += np.repeat(np.log(self._covered[1][inside]), list(map(len, runs)))
         best = np.argsort(-logs, kind="stable")[:most]
         return positions[best], logs[best]
 
     @cached_property
     def _likeliest(self) -> tuple[Floats, Floats, Floats]:
         """For each cell a position, its peak and its peak mass: the middle of a stretch, or a tail's nearest end."""
-        (segments, lows, highs, cells, _), grid = self.overlaps, self.variable.grid
+        ((segments, lows, highs, cells, _), likelihoods), grid = self._covered, self.variable.grid
         shares = np.where(segments == 0, 1.0, np.where(segments == len(grid.lows) - 1, 0.0, 0.5))
         at = grid.quantile(segments, lows, highs, shares)
         if not grid.step:
@@ -186,7 +211,7 @@ class LineEvent:
             inward = np.minimum(self.variable.step / 2, halves)
             at, wide = np.clip(at, lows + inward, highs - inward), (shares == 0.5) & (halves > 5e-10)
             at[wide] = _rounded(at[wide], halves[wide] / 50)
-        peaks = np.exp(np.maximum(grid.log_density(segments, at), _LEAST_LOG))
+        peaks = np.exp(np.maximum(grid.log_density(segments, at), _LEAST_LOG)) * likelihoods
         found = np.array([at, peaks, peaks * grid.widths(segments)])
         best = np.tile([[np.nan], [0.0], [0.0]], self.variable.size)
         rising = np.argsort(found[2], kind="stable")  # the last one written stays

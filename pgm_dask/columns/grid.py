@@ -148,6 +148,20 @@ class Grid:
         is_spike = self.is_spike[source] | (is_value & (self.unit == 0))
         return replace(self, lows=lows, highs=highs, cell_of=cell_of, log_shares=log_shares, is_spike=is_spike)
 
+    def confined(self, segments: Ints, lows: Floats, highs: Floats, shares: Floats) -> "Grid":
+        """The grid in which these parts of segments, from left to right, have their cells in these shares."""
+        is_touched, parts = np.isin(self.cell_of, self.cell_of[segments]), []
+        for own, (start, end) in enumerate(zip(self.lows, self.highs, strict=True)):
+            inside = np.flatnonzero(segments == own)
+            for part in inside:
+                parts += [(own, start, lows[part], -np.inf)] * bool(start < lows[part])
+                parts.append((own, lows[part], start := highs[part], np.log(shares[part])))
+            if start < end or not len(inside):
+                parts.append((own, start, end, -np.inf if is_touched[own] else self.log_shares[own]))
+        source, lows, highs, log_shares = map(np.array, zip(*parts, strict=True))
+        cell_of, is_spike = self.cell_of[source], self.is_spike[source]
+        return replace(self, lows=lows, highs=highs, cell_of=cell_of, log_shares=log_shares, is_spike=is_spike)
+
     @property
     def _step_width(self) -> float:
         return self.step.width if self.step else 0.0

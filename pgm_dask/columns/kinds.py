@@ -122,6 +122,7 @@ def _gridded(plan: ColumnPlan, kind: Kind, survey: Survey, rows: int) -> Gridded
         nulls=rows - survey.observed,
         axis=axis,
         grid=grid,
+        extremes=tuple(recorded.values[[0, -1]].tolist()),
         outline=recorded.outline,
     )
 

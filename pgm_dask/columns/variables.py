@@ -54,8 +54,8 @@ class Variable:
         return len(self.counts)
 
     def marginal(self, smooth: bool) -> Floats:
-        """The column's own distribution over its cells."""
-        return normalised(self.smoothed if smooth else self.counts)
+        """The column's own distribution over its cells. A network that was given its tables has no counts."""
+        return normalised(self.smoothed if smooth or not self.counts.any() else self.counts)
 
     @cached_property
     def means(self) -> Floats:
@@ -134,6 +134,7 @@ class Gridded(Variable):
 
     axis: Axis
     grid: Grid
+    extremes: tuple[float, ...] = ()  # the lowest and highest position in the training rows; format 1 lacks them
     outline: Outline | None = None  # held only until all rows are counted
 
     @property

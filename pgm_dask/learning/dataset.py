@@ -46,9 +46,11 @@ class Dataset:
             "seed": self.seed,
         }
 
-    def names(self, option: str, value: Any) -> list[str]:
+    def names(self, option: str, value: Any, skip_unchosen: bool = False) -> list[str]:
         """The columns that one of the learner's options names. It is then an error if one cannot be modelled."""
         named = settings.names(option, value, self._source.schema.names)
+        if skip_unchosen:
+            named = [name for name in named if name in self.plans]
         if unchosen := [name for name in named if name not in self.plans]:
             raise SettingsError(f"{option} names {unchosen[0]!r}, which columns or exclude leaves out. Include it.")
         self._named.update(named)

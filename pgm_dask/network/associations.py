@@ -38,7 +38,7 @@ def associations(
     for index, role in roles.items():
         variable, binning = network.schema[index], network.binnings[index]
         labels, counts = state_values(variable, binning), binning.totals(variable.counts)
-        counts *= (network.schema.rows - variable.nulls) / counts.sum()  # a number's cells may count only a sample
+        counts *= (network.schema.rows - variable.nulls) / (counts.sum() or 1)  # cells may count only a sample
         outcomes = outcome.of(study.target_given(index))
         by_value = {label: found for label, found in zip(labels, outcomes, strict=True) if found is not None}
         rows[variable.name] = (
@@ -97,8 +97,9 @@ def _outcome(network: Network, target: int, value: Any) -> _Outcome:
         return _Outcome(network, target, f"mean of {variable.name}", None)
     if value is ...:
         assert isinstance(variable, Labelled)
-        held = np.flatnonzero(variable.counts[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
-        value = variable.values[held[np.argmin(variable.counts[held])]]
+        shares = variable.marginal(smooth=False)
+        held = np.flatnonzero(shares[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
+        value = variable.values[held[np.argmin(shares[held])]]
     weights = event_of(variable, value).weights
     name = statement(variable.name, frozenset(value) if isinstance(value, COLLECTIONS) else value)
     return _Outcome(network, target, f"P({name})", weights)

@@ -1,5 +1,6 @@
 """The Bayesian network that users hold."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,17 @@ import pandas as pd
 
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.question import Conditions, by_index, effort_for, warn_if_sampled
+from pgm_dask.columns.binning import Binning
+from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.model_file import stored
 from pgm_dask.core.storage import Location
 from pgm_dask.network.associations import associations
+from pgm_dask.network.formats.declarations import Flaw
+from pgm_dask.network.formats.frames import nodes_in
 from pgm_dask.network.inference.questions import NetworkInference
 from pgm_dask.network.interventions import intervened
 from pgm_dask.network.network_model import NetworkModel
+from pgm_dask.network.stated import stated
 
 
 @stored("bayesian_network")
@@ -27,6 +33,24 @@ class BayesianNetwork(NetworkModel, JointModel):
     """
 
     _title = "Bayesian network"
+
+    @classmethod
+    def from_cpds(cls, cpds: Mapping[str, pd.DataFrame]) -> "BayesianNetwork":
+        """A network with these tables, and no training rows.
+
+        Args:
+            cpds: By variable, a frame as `cpd` gives it: a column for each value, and an index whose levels are named
+                after the parents. Without parents it has one row. A range becomes a label.
+
+        >>> rain = pd.DataFrame({"dry": [0.8], "rain": [0.2]})
+        >>> wet = pd.DataFrame({False: [0.9, 0.1], True: [0.1, 0.9]}, pd.Index(["dry", "rain"], name="sky"))
+        >>> round(pgm.BayesianNetwork.from_cpds({"sky": rain, "wet": wet}).probability({"wet": True}), 2)
+        0.26
+        """
+        try:
+            return cls(*stated(nodes_in(cpds)))
+        except Flaw as flaw:
+            raise SettingsError(f"Cannot make a network of cpds. {flaw}") from None
 
     @property
     def deleted_edges(self) -> pd.DataFrame:
@@ -47,15 +71,34 @@ class BayesianNetwork(NetworkModel, JointModel):
 
         Its answers are effects only if the graph is causal, which learning alone cannot show.
 
+        Args:
+            values: By variable, a value, a set or a range. Among several values each keeps its relative chance.
+
         >>> pgm.learn_bn(penguins).do({"island": "Dream"}).probability({"island": "Dream"})
         1.0
         """
         network, rows = self._network, list(self._counts.rows)
         for index, value in by_index(self._schema, "values", values).items():
-            network, rows[index] = intervened(network, index, value), np.zeros(())
+            network, rows[index] = intervened(network, self._inference, index, value), np.zeros(())
         reversible = tuple(sorted(self._reversible_edges.intersection(network.graph.edges)))
         counts, diagnostics = replace(self._counts, rows=tuple(rows)), replace(self._diagnostics, reversible=reversible)
         return BayesianNetwork(network, self._training, counts, diagnostics)
+
+    def adjustment_set(self, treatment: str, outcome: str) -> set[str]:
+        """A smallest set of variables that closes every back door of the graph, for `pgm.effect` to adjust for.
+
+        Args:
+            treatment: The variable that would be set.
+            outcome: The one whose response is wanted. It is a QueryError if that is a parent of the treatment.
+
+        >>> edges = [("species", "island"), ("species", "sex")]
+        >>> pgm.learn_bn(penguins[["species", "island", "sex"]], required=edges).adjustment_set("island", "sex")
+        {'species'}
+        """
+        from pgm_dask.network.adjustment import smallest_back_door_set  # needs networkx, which loading does not
+
+        names = (self._schema[self._schema.index(name)].name for name in (treatment, outcome))
+        return smallest_back_door_set(self.graph, *names)
 
     def associations(self, target: str, value: Any = ..., *, seed: int = 0) -> pd.DataFrame:
         """How each other variable relates to the target: a row for each, the Markov blanket first.
@@ -77,7 +120,7 @@ class BayesianNetwork(NetworkModel, JointModel):
         return table
 
     def export(self, path: Location, storage_options: dict[str, Any] | None = None) -> None:
-        """Writes the network as .bif, .xmlbif or .net, or its graph as .graphml or .dot, by the path's extension.
+        """Writes the network as .bif, .xmlbif, .bifxml or .net, or its graph as .graphml or .dot, by extension.
 
         Names that the format cannot hold are changed, with a warning, and listed in `<path>.names.json`.
 
@@ -90,6 +133,9 @@ class BayesianNetwork(NetworkModel, JointModel):
     @cached_property
     def _inference(self) -> NetworkInference:
         return NetworkInference(self._network)
+
+    def _bins(self, index: int) -> Binning:
+        return self._network.binnings[index]
 
     @cached_property
     def _reversible_edges(self) -> frozenset[tuple[int, int]]:

@@ -24,7 +24,7 @@ class Network:
     graph: Graph
     cpds: tuple[CPD, ...]  # each reads only its variable's parents, though a tree need not read them all
     smooth: bool
-    interventions: tuple[tuple[int, int], ...] = ()  # (variable, the one cell that it is set to)
+    interventions: tuple[tuple[int, int | Floats], ...] = ()  # (variable, its cells' chances; in format 1, its cell)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -35,8 +35,9 @@ class Network:
     def shares(self) -> list[Floats]:
         """P(cell | state) for each variable."""
         shares = [binning.shares(v, self.smooth) for v, binning in zip(self.schema, self.binnings, strict=True)]
-        for variable, cell in self.interventions:
-            of_cell = self.binnings[variable].of_cell
-            shares[variable][of_cell == of_cell[cell]] = 0
-            shares[variable][cell] = 1
+        for variable, cells in self.interventions:
+            binning = self.binnings[variable]
+            chances = (np.arange(len(binning.of_cell)) == cells) * 1.0 if isinstance(cells, int) else cells
+            totals = binning.totals(chances)[binning.of_cell]
+            np.divide(chances, totals, out=shares[variable], where=totals > 0)
         return shares

@@ -70,7 +70,7 @@ def _page(model: Model, target: int | None, evaluation: Mapping[str, Any]) -> st
             "index": index,
             "name": label(variable.name),
             "kind": variable.kind,
-            "nulls": variable.nulls / schema.rows,
+            "nulls": variable.nulls / max(schema.rows, 1),
             "summary": chart.summary(),
             "explained": float(explained),
             "chart": chart.frame() | chart.own(),

@@ -147,3 +147,11 @@ def test_export_and_report_write_their_files():
     command("report jpt.pgm -o out/report.html --target ill")
     pgm.write_report(pgm.load("jpt.pgm"), "expected.html", target="ill")
     assert Path("out/report.html").read_bytes() == Path("expected.html").read_bytes()
+
+
+def test_do_and_soft_evidence_are_those_of_the_library():
+    found = command("query bn.pgm paid --json", "--do=age>=60", "--given=ill~{0:1,1:3}").json
+    moved = pgm.load("bn.pgm").do({"age": between(60, None)})
+    expected = moved.probability({"paid": True}, {"ill": pgm.likelihood({0: 1, 1: 3})})
+    assert found["probabilities"]["True"] == pytest.approx(expected) and found["do"] == ["age>=60"]
+    assert "Bayesian network" in refusal("query jpt.pgm paid --do ill=1")

@@ -68,8 +68,8 @@ def test_an_intervention_sets_exactly_its_value(network, name, value, tmp_path):
     assert changed.posterior("height", given).mean() == pytest.approx(network.posterior("height", given).mean())
 
 
-@pytest.mark.parametrize("values", [{"age": pgm.between(1, 2)}, {"sign": 4}, {"group": "z"}, {"age": None}])
-def test_an_intervention_takes_one_known_value(network, values):
+@pytest.mark.parametrize("values", [{"height": {170.123456, 171.23456}}, {"sign": 4}, {"group": "z"}, {"age": None}])
+def test_an_intervention_takes_values_that_the_variable_can_hold(network, values):
     with pytest.raises(pgm.QueryError, match=next(iter(values))):
         network.do(values)
 

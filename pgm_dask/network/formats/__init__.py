@@ -1,1 +1,1 @@
-"""A network in the file formats of other programs. Start at `export`."""
+"""A network in the file formats of other programs. Start at `export` and `readers`."""

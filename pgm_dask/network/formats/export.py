@@ -21,6 +21,7 @@ _NETWORKS = {  # the writer, and the rules for variables and for states
     ".bif": (writers.bif, identifier, identifier),
     ".net": (writers.net, identifier, quotable),
     ".xmlbif": (writers.xmlbif, xml_text, xml_text),
+    ".bifxml": (writers.xmlbif, xml_text, xml_text),  # pyAgrum's name for it
 }
 _GRAPHS = {".graphml": (writers.graphml, xml_text), ".dot": (writers.dot, dot_text)}
 

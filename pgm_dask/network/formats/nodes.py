@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _NEVER = "never"
 @dataclass(frozen=True)
 class Node:
     name: str
-    states: list[str]
+    states: list[Any]  # text, unless they come from a user's frames
     parents: tuple[int, ...]  # positions in the list of nodes
     table: Floats  # (states of each parent..., states)
 

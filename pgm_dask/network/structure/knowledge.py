@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pgm_dask.asking.model import Model
 from pgm_dask.columns.schema import Schema
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Bools, Ints
@@ -41,7 +42,7 @@ class NamedKnowledge:
         knowledge = cls(
             _pairs(dataset, "required", required),
             _pairs(dataset, "forbidden", forbidden),
-            tuple(tuple(sorted(dataset.names("tiers", tier))) for tier in _listed("tiers", tiers)),
+            tuple(tuple(sorted(dataset.names("tiers", tier, skip_unchosen=True))) for tier in _listed("tiers", tiers)),
             None if max_parents is None else settings.whole_number("max_parents", max_parents, 0),
         )
         knowledge._refuse_contradictions()
@@ -106,9 +107,20 @@ def _listed(option: str, value: Any) -> list[Any]:
 
 
 def _pairs(dataset: Dataset, option: str, value: Any) -> tuple[tuple[str, str], ...]:
-    pairs = _listed(option, value)
+    pairs, kept = _listed(option, edges_of(option, value)), set()
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise SettingsError(f"{option} must hold (parent, child) pairs, not {pair!r}.")
-        dataset.names(option, pair)
-    return tuple(sorted({(parent, child) for parent, child in pairs}))
+        if set(dataset.names(option, pair, skip_unchosen=option == "forbidden")) == set(pair):
+            kept.add((pair[0], pair[1]))
+    return tuple(sorted(kept))
+
+
+def edges_of(option: str, value: Any) -> Any:
+    """The edges of a network or of a networkx graph; anything else as it is."""
+    graph: Any = getattr(value, "graph", value) if isinstance(value, Model) else value
+    if not hasattr(graph, "is_directed"):
+        return value
+    if not graph.is_directed():
+        raise SettingsError(f"{option} is an undirected graph. Give a networkx.DiGraph, from parents to children.")
+    return list(graph.edges())
