@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.asking.filled_columns import with_values
-from pgm_dask.asking.inference import Inference
+from pgm_dask.asking.inference import Effort, Inference
 from pgm_dask.asking.model import Model
 from pgm_dask.asking.row_jobs import Batch
 from pgm_dask.columns import summaries
@@ -79,14 +79,17 @@ class _Fills:
     def clashing(self, among: Bools) -> Bools:
         """Those of some fills that the other fills of their row all but rule out."""
         clashing = np.zeros(among.shape, bool)
-        for v, rows, posteriors in self._posteriors(among & (self.is_open.sum(axis=0) > 1)):
+        effort = Effort(
+            "auto" if self._batch.effort.standard_error is None else "sample"
+        )  # on whole rows, as exact and quicker
+        for v, rows, posteriors in self._posteriors(among & (self.is_open.sum(axis=0) > 1), effort):
             clashing[v, rows] = posteriors[np.arange(len(rows)), self._cells[v, rows]] < _CLASH * self._chances[v, rows]
         return clashing
 
     def in_turn(self, among: Bools, choose: Chooser) -> None:
         """Fills these anew, a variable at a time, each given those before it."""
         np.copyto(self._cells, self._sizes, where=among)
-        for v, rows, posteriors in self._posteriors(among):
+        for v, rows, posteriors in self._posteriors(among, self._batch.effort):
             self._cells[v, rows], self._positions[v, rows] = choose(
                 v, rows, self._batch.possible(self._schema[v], posteriors)
             )
@@ -107,12 +110,12 @@ class _Fills:
             event, LineEvent
         ) else 0.0 * cells
 
-    def _posteriors(self, among: Bools) -> Iterator[tuple[int, Ints, Floats]]:
+    def _posteriors(self, among: Bools, effort: Effort) -> Iterator[tuple[int, Ints, Floats]]:
         """Each variable's, in runs of its rows, given the other cells as they are by then."""
         for v in np.flatnonzero(among.any(axis=1)).tolist():
             own = np.flatnonzero(among[v])
             for rows in filter(len, (own[run] for run in self._batch.runs(self._schema[v].size))):
-                yield v, rows, self._inference.row_posteriors(self._cells.take(rows, axis=1), v, self._batch.effort)
+                yield v, rows, self._inference.row_posteriors(self._cells.take(rows, axis=1), v, effort)
 
 
 def _best_guesses(event: Event, posteriors: Floats) -> Choice:

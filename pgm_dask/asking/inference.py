@@ -21,6 +21,7 @@ class Effort:
 
     method: Method = "auto"
     seed: int = 0
+    tolerance: float = 0.02  # the relative error that a sampled mass aims for
     standard_error: float | None = None  # set by whoever samples; the question then warns once
 
     @cached_property

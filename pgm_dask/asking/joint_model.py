@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,10 @@ import pandas as pd
 
 from pgm_dask.asking import row_answers
 from pgm_dask.asking.assignments import Assignment, assignments
+from pgm_dask.asking.checking import Checker
 from pgm_dask.asking.distribution import Distribution
 from pgm_dask.asking.imputation import impute
-from pgm_dask.asking.inference import Effort, Inference, Method
+from pgm_dask.asking.inference import Effort, Evidence, Inference, Method
 from pgm_dask.asking.joint_posterior import joint_table, labelled
 from pgm_dask.asking.predictor import Predictor
 from pgm_dask.asking.question import Conditions, Question, by_index, effort_for, warn_if_sampled
@@ -25,6 +27,8 @@ from pgm_dask.core import settings
 from pgm_dask.core.errors import QueryError
 
 _BINS = 10  # of a number in a joint posterior, where the model has none of its own
+
+_AIM = 0.005  # the standard error of a sampled probability
 _UNSEEN_SHARE = 1e-4  # about the largest probability that sampling can miss altogether
 
 
@@ -48,18 +52,14 @@ class JointModel(Predictor):
         >>> pgm.learn_bn(penguins).probability({"island": "Biscoe"}, given={"species": "Gentoo"}) > 0.95
         True
         """
-        question, joint, alone = Question(self._schema, given), effort_for(method, seed), effort_for(method, seed)
-        narrowed = dict(question.evidence)
+        question, effort = Question(self._schema, given), effort_for(method, seed)
+        narrowed = {}
         for index, condition in by_index(self._schema, "event", event).items():
             asked = event_of(self._schema[index], condition)
             narrowed[index] = (both(asked, question.events[index]) if index in question.events else asked).weights
-        evidence = self._log_evidence(question, alone)
-        if not all(weights.any() for weights in narrowed.values()):
-            return 0.0
-        probability = min(math.exp(self._inference.log_mass(narrowed, joint) - evidence), 1.0)
-        if errors := [effort.standard_error for effort in (joint, alone) if effort.standard_error is not None]:
-            error = probability * math.hypot(*errors) if probability else _UNSEEN_SHARE
-            warn_if_sampled(error, "The probability comes from sampling")
+        probability = self._conditional(narrowed, question, effort)
+        warn_if_sampled(effort.standard_error, "The probability comes from sampling")
+        self._checker.warn(narrowed, question.evidence)
         return probability
 
     def posterior(
@@ -75,6 +75,7 @@ class JointModel(Predictor):
         if not cells.any():
             raise question.impossible(effort)
         warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
+        self._checker.warn([index], question.evidence)
         return Distribution(question.event(index), cells)
 
     def joint_posterior(
@@ -103,6 +104,7 @@ class JointModel(Predictor):
         if not table.any():
             raise question.impossible(effort)
         warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
+        self._checker.warn(indices, question.evidence)
         return labelled(schema, bins, table / table.sum())
 
     def most_probable(
@@ -162,6 +164,38 @@ class JointModel(Predictor):
         """
         return RowJob(self, row_answers.surprise, None, method, seed).over(rows)
 
+    def check(
+        self, data: Any, target: str | None = None, *, storage_options: dict[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """The model's rates beside those of some rows, worst first.
+
+        A line is P(`variable` has `value` | `given` meets `condition`), in terms that `probability` takes. Of the
+        `rows` that meet the condition, a share `observed` has the value, with a 95% interval from `low` to `high`.
+        Lines are ranked by how far `modelled` lies outside that.
+
+        Args:
+            data: Whatever a learner takes. All its rows are counted, on the current cluster if there is one.
+            target: Gives a line for this variable under each condition on each other one, up to 1,000. Without it,
+                each pair of variables has its worst line in each direction, up to 200.
+            storage_options: For the file system of a URL.
+
+        >>> pgm.learn_bn(penguins).check(penguins, "sex").variable.unique().tolist()
+        ['sex']
+        """
+        from pgm_dask.engine.connecting import open_runner  # needs Dask, which a question does not
+        from pgm_dask.tables.opening import open_source
+
+        index, effort = None if target is None else self._schema.index(target), Effort()
+        source = open_source(data, storage_options=storage_options, types={v.name: v.dtype for v in self._schema})
+        with open_runner(None, None) as runner:
+            frame = self._checker.check(runner, source, index, effort)
+        warn_if_sampled(effort.standard_error, "Some modelled rates come from sampling", " at most")
+        return frame
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._schema, self._inference, self._training)
+
     @cached_property
     def _whole_events(self) -> list[Event]:
         """Kept, since each works out its cells' modes once."""
@@ -169,6 +203,25 @@ class JointModel(Predictor):
 
     def _bins(self, index: int) -> Binning:
         return levels(self._schema[index], _BINS + self._schema[index].null_is_state)
+
+    def _conditional(self, narrowed: Evidence, question: Question, effort: Effort) -> float:
+        """The mass of the evidence with some variables' weights `narrowed`, over that of the evidence."""
+        probability, error = self._ratio(narrowed, question, effort)
+        if error is not None and error > _AIM:  # a large probability needs more precise masses than a small one
+            probability, error = self._ratio(narrowed, question, replace(effort, tolerance=_AIM / 2 / probability))
+        if error is not None:
+            effort.sampled(error)
+        return probability
+
+    def _ratio(self, narrowed: Evidence, question: Question, effort: Effort) -> tuple[float, float | None]:
+        """With its standard error, if it was sampled."""
+        joint, alone = replace(effort), replace(effort)
+        evidence = self._log_evidence(question, alone)
+        if not all(weights.any() for weights in narrowed.values()):
+            return 0.0, None
+        probability = min(math.exp(self._inference.log_mass(question.evidence | narrowed, joint) - evidence), 1.0)
+        errors = [own.standard_error for own in (joint, alone) if own.standard_error is not None]
+        return probability, (probability * math.hypot(*errors) if probability else _UNSEEN_SHARE) if errors else None
 
     def _is_possible(self, question: Question, effort: Effort) -> bool:
         return self._inference.log_mass(question.evidence, effort) > -np.inf

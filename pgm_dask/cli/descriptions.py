@@ -8,6 +8,7 @@ from pgm_dask.cli.terminal import say, short, table
 from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
 from pgm_dask.network.bayesian_network import BayesianNetwork
+from pgm_dask.network.cpd_frames import strongest_effects
 from pgm_dask.network.network_model import NetworkModel
 
 _SHOWN = 50  # edges, leaves or members
@@ -35,6 +36,11 @@ def show(model: Model) -> None:
     edges = [_edge(e, "" if e.get("direction_fixed", True) else "direction uncertain") for e in found.get("edges", [])]
     _first("Edges, with mutual information in nats", edges, "<<<><")
     _first("Deleted edges, and why", [_edge(edge, edge["reason"]) for edge in found.get("deleted_edges", [])], "<<<><")
+    terms = [
+        (term["variable"], term["where"], f"{term['shift']:.2f}", term["toward"])
+        for term in sorted(found.get("effects", []), key=lambda term: -term["shift"])
+    ]
+    _first("Strongest effect of each parent and tree: the probability that it moves, and to where", terms, "<<><")
     leaves = [
         (str(one["leaf"]), f"{one['rows']:,}", f"{one['weight']:.2%}", one["rule"]) for one in found.get("leaves", [])
     ]
@@ -61,7 +67,9 @@ def _structure(model: Model) -> dict[str, Any]:
         found["edges"] = [edge | {"p_value": None} for edge in found["edges"]]
     if isinstance(model, BayesianNetwork):
         found["deleted_edges"] = model.deleted_edges.to_dict("records")
-    return {name: sorted(edges, key=lambda edge: -edge["mutual_information"]) for name, edges in found.items()}
+    found = {name: sorted(edges, key=lambda edge: -edge["mutual_information"]) for name, edges in found.items()}
+    effects = strongest_effects(model._network)
+    return found | ({"effects": effects} if effects else {})
 
 
 def _variable(variable: Variable) -> dict[str, Any]:

@@ -30,7 +30,9 @@ def learn(
     bins: Annotated[Many, Option(metavar="N", help="bn, dn: bins for numbers; by column, age=8 or age=18,65.")] = None,
     k: Annotated[int | None, Option("--k", "-k", metavar="N", help="bn: the most edges that a cycle loses.")] = None,
     refine: Annotated[bool | None, Option(help="bn: --no-refine skips the search by score.")] = None,
-    cpd: Annotated[Literal["table", "tree"] | None, Option(help="bn: trees afford many more parents.")] = None,
+    cpd: Annotated[
+        Literal["table", "tree", "regression"] | None, Option(help="bn: regression fits the rows best.")
+    ] = None,
     max_parents: Annotated[int | None, Option(metavar="N", help="bn: the most parents of any variable.")] = None,
     required: Annotated[Many, Option(metavar="PARENT,CHILD", help="bn: an edge that the graph must have.")] = None,
     forbidden: Annotated[Many, Option(metavar="PARENT,CHILD", help="bn: an edge that it must not have.")] = None,

@@ -83,6 +83,15 @@ class ApproximationWarning(UserWarning):
     """
 
 
+class FitWarning(UserWarning):
+    """A question concerns two variables on which the model misses its training rows; the message gives both rates.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=pgm.FitWarning):  # insist on answers that fit
+    ...     p = pgm.learn_bn(penguins).probability({"sex": "male"})
+    """
+
+
 def suggestion(unknown: object, known: Iterable[object]) -> str:
     """A sentence that names the closest known value."""
     by_text = {str(value).casefold(): value for value in known}

@@ -29,14 +29,19 @@ def scratch_kernel(function: F) -> F:
     return kernel(function, _nrt=False)
 
 
-def inner(function: F) -> F:
+def inner(function: F, **options: Any) -> F:
     """A step of a kernel that allocates nothing and is never called from Python.
 
     It needs no wrapper, which saves compile time, and no reference counts, which are atomic and would cost more than
     a small function's work.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(function, error_model="numpy", **options))
+
+
+def small(function: F) -> F:
+    """An `inner` step that the optimiser pastes into its callers: a call would copy every array of its named tuples."""
+    return inner(function, forceinline=True)
 
 
 def inlined(function: F) -> F:

@@ -30,3 +30,9 @@ def from_logs(logs: Floats) -> Floats:
 def log(weights: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log(weights)
+
+
+def log_softmax(logits: Floats) -> Floats:
+    """Log-probabilities along the last axis, from finite logs that lack a constant."""
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))

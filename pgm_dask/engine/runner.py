@@ -77,6 +77,26 @@ class Runner:
         """Frees what the job holds."""
 
 
+class InlineRunner(Runner):
+    """Runs each task as it is made, so that one task can run a whole learner on rows that it holds."""
+
+    def __init__(self) -> None:
+        super().__init__(progress=False)
+
+    @property
+    def threads(self) -> int:
+        return 1
+
+    def task(self, name: str, function: Callable[..., Any], *args: Any) -> Any:
+        return function(*args)
+
+    def share(self, value: Any) -> Any:
+        return value
+
+    def keep_and_compute(self, kept: Sequence[Any], computed: Sequence[Any], label: str) -> tuple[list[Any], list[Any]]:
+        return list(kept), list(computed)
+
+
 def add_up(parts: list[Any]) -> Any:
     """The sum of arrays, or of equally shaped tuples or lists of them."""
     if isinstance(parts[0], tuple | list):

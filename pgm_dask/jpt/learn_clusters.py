@@ -15,6 +15,7 @@ from pgm_dask.jpt.learning.split_bins import coded, sample_of
 from pgm_dask.jpt.learning.tuning import Trials
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.learning.fit_record import with_fit_record
 
 _MOST_CLUSTERS = 100  # none is smaller than one in this many rows
 _FEWEST_ROWS = 5
@@ -36,5 +37,6 @@ def learn_clusters(data: Any, **options: Unpack[CommonOptions]) -> JointProbabil
         (tree,) = grow(sample, separation_search(table), [plan], limits.on_sample(sample.rows / table.rows))
         smoothing = Trials.of_tree(sample, tree).smoothing(len(tree.partition.leaves))
         fitted = fit_leaves(table, sample, tree, limits.min_leaf, smoothing)
-    chosen = {"clusters": len(fitted.rows)} | smoothing_record(table.schema, smoothing)
-    return JointProbabilityTree(table.schema, Training(dataset.settings, chosen), fitted)
+        chosen = {"clusters": len(fitted.rows)} | smoothing_record(table.schema, smoothing)
+        model = JointProbabilityTree(table.schema, Training(dataset.settings, chosen), fitted)
+        return with_fit_record(model, table, dataset.seed)

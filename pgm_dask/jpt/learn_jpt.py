@@ -23,6 +23,7 @@ from pgm_dask.jpt.learning.tuning import grow_to_best_size, grow_to_limits
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.learning.fit_record import with_fit_record
 
 
 def learn_jpt(
@@ -77,18 +78,21 @@ def learn_jpt(
         grown = (wishes.linked if linked else wishes.plain)(sample, plans, limits.on_sample(sample.rows / table.rows))
         smoothing = [among(ensemble, one) for one in grown.smoothing] if smooth else None
         fitted = [fit_leaves(table, sample, tree, limits.min_leaf, smoothing, grown.forests) for tree in grown.trees]
-    settings = {"targets": tuple(named) or None, **asdict(size), "weights": weighed or None, "smooth": smooth}
-    leaves = max(len(tree.rows) for tree in fitted)
-    chosen = ({"leaves": leaves} if size.are_open else {}) | smoothing_record(table.schema, smoothing)
-    notes = list(grown.notes)
-    if sample.rows < table.rows:
-        notes.insert(0, f"Splits were chosen on a sample of {sample.rows:,} rows; the leaves count all rows.")
-    if size.max_leaves is None and leaves >= grown.cap:
-        more = "max_leaves, with linked=True," if linked else "max_leaves"
-        notes.append(f"The tree stopped at the cap of {leaves:,} leaves. Set {more} for more.")
-    training = Training(settings | {"ensemble": ensemble, "linked": linked} | dataset.settings, chosen, tuple(notes))
-    members = tuple(JointProbabilityTree(table.schema, training, tree) for tree in fitted)
-    return Mixture(members, (1 / ensemble,) * ensemble, training) if ensemble > 1 else members[0]
+        settings = {"targets": tuple(named) or None, **asdict(size), "weights": weighed or None, "smooth": smooth}
+        leaves = max(len(tree.rows) for tree in fitted)
+        chosen = ({"leaves": leaves} if size.are_open else {}) | smoothing_record(table.schema, smoothing)
+        notes = list(grown.notes)
+        if sample.rows < table.rows:
+            notes.insert(0, f"Splits were chosen on a sample of {sample.rows:,} rows; the leaves count all rows.")
+        if size.max_leaves is None and leaves >= grown.cap:
+            more = "max_leaves, with linked=True," if linked else "max_leaves"
+            notes.append(f"The tree stopped at the cap of {leaves:,} leaves. Set {more} for more.")
+        training = Training(
+            settings | {"ensemble": ensemble, "linked": linked} | dataset.settings, chosen, tuple(notes)
+        )
+        members = tuple(JointProbabilityTree(table.schema, training, tree) for tree in fitted)
+        model = Mixture(members, (1 / ensemble,) * ensemble, training) if ensemble > 1 else members[0]
+        return with_fit_record(model, table, dataset.seed)
 
 
 class _Grown(NamedTuple):

@@ -1,5 +1,6 @@
 """The coded table: immutable blocks that stay on the workers, and the few things that learners do with them."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -67,10 +68,10 @@ class CodedTable:
 
     def rebinned(self, binnings: Sequence[Binning]) -> "CodedTable":
         """With other bins. The blocks must have kept their cells, which the new ones do not."""
-        if all(binning.is_identity for binning in (*self.binnings, *binnings)):
+        if all(map(operator.is_, self.binnings, binnings)):
             return self
         shared = self.runner.share(tuple(binnings))
-        return replace(self.map("code", _rebin, shared, label="Binning"), binnings=tuple(binnings))
+        return replace(self.map("code", rebin, shared, label="Binning"), binnings=tuple(binnings))
 
     def _on_blocks(self, name: str, how: Callable[..., Any], function: Callable[..., Any], args: Any) -> list[Task]:
         if len(self.blocks) > _FEW_BLOCKS:  # or the scheduler would send the arguments again with every task
@@ -91,7 +92,7 @@ def _map(function: Callable[..., Block], block: Block | PackedBlock, *args: Any)
     return packed(result) if isinstance(block, PackedBlock) else result
 
 
-def _rebin(block: Block, binnings: Sequence[Binning]) -> Block:
+def rebin(block: Block, binnings: Sequence[Binning]) -> Block:
     codes = np.empty_like(block.codes)
     for variable, binning in enumerate(binnings):
         translate(block.cells(variable), binning.codes, codes[variable])

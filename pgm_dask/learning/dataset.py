@@ -13,6 +13,7 @@ from pgm_dask.columns.variables import Variable
 from pgm_dask.core import settings
 from pgm_dask.core.errors import DataError, DataWarning, SettingsError, suggestion
 from pgm_dask.core.seeds import stream
+from pgm_dask.engine.blas import single_threaded_blas
 from pgm_dask.engine.connecting import open_runner
 from pgm_dask.engine.runner import Runner
 from pgm_dask.learning import cautions
@@ -109,6 +110,6 @@ def open_dataset(data: Any, options: CommonOptions) -> Iterator[Dataset]:
     for option in options.keys() - CommonOptions.__optional_keys__:
         raise SettingsError(f"There is no option {option!r}. {suggestion(option, CommonOptions.__optional_keys__)}")
     source = open_source(data, storage_options=options.get("storage_options"))
-    with open_runner(options.get("client"), options.get("progress")) as runner:
+    with single_threaded_blas(), open_runner(options.get("client"), options.get("progress")) as runner:
         yield Dataset(source, runner, options)
     source.check_unchanged()

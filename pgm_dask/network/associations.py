@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_dask.asking.inference import Effort
+from pgm_dask.asking.pair_counts import PairCounts
 from pgm_dask.columns import summaries
 from pgm_dask.columns.conditions import COLLECTIONS, event_of
 from pgm_dask.columns.events import whole
@@ -20,16 +21,23 @@ from pgm_dask.network.diagnostics import Dependence
 from pgm_dask.network.inference.questions import NetworkInference
 from pgm_dask.network.network import Network
 
-ROLES = ("parent", "child", "co-parent", "indirect", "unrelated")
+ROLES = ("parent", "child", "co-parent", "indirect", "unmodelled", "unrelated")
 _COLUMNS = ["role", "mutual_information", "p_value", "added_information", "lowest", "highest", "by_value", "rows"]
-_EXACT_ENTRIES = 2**22  # for each variable's table, as there may be a thousand
+_TIED, _TIED_BY_CHANCE = 0.01, 0.25  # the p-value that ties a variable to the target, and how many may so pass in all
+_EXACT_ENTRIES = 2**23  # for each variable's table, as there may be a thousand
 _SAMPLED_VALUES = 2**24  # rows x variables, where a table is counted instead
 _SAMPLED_BLANKETS = 1000
 _SELDOM = 200  # sampled rows
 
 
 def associations(
-    network: Network, dependence: Dependence, inference: NetworkInference, target: int, value: Any, effort: Effort
+    network: Network,
+    dependence: Dependence,
+    pairs: PairCounts | None,
+    inference: NetworkInference,
+    target: int,
+    value: Any,
+    effort: Effort,
 ) -> pd.DataFrame:
     study, roles = _Study(network, inference, target, effort), roles_around(network, target)
     outcome = _outcome(network, target, value)
@@ -41,17 +49,22 @@ def associations(
         counts *= (network.schema.rows - variable.nulls) / (counts.sum() or 1)  # cells may count only a sample
         outcomes = outcome.of(study.target_given(index))
         by_value = {label: found for label, found in zip(labels, outcomes, strict=True) if found is not None}
+        observed = outcome.observed(pairs, index) if pairs and target in pairs.partners[index] else []
+        nats, p_value = dependence.between(index, target)
+        is_tied = pairs is not None and p_value < min(_TIED, _TIED_BY_CHANCE / len(roles))
         rows[variable.name] = (
-            role,
-            *dependence.between(index, target),
+            "unmodelled" if role == "unrelated" and is_tied else role,
+            nats,
+            p_value,
             added.get(index, 0.0),
             min(by_value.values(), default=None),
             max(by_value.values(), default=None),
             by_value,
             dict(zip(labels, np.rint(counts).astype(int).tolist(), strict=True)),
+            {label: found for label, found in zip(labels, observed, strict=False) if found is not None},
         )
     ranked = sorted(rows, key=lambda name: (max(ROLES.index(rows[name][0]), 2), -np.nan_to_num(rows[name][1])))
-    table = pd.DataFrame([rows[name] for name in ranked], pd.Index(ranked, name="variable"), _COLUMNS)
+    table = pd.DataFrame([rows[name] for name in ranked], pd.Index(ranked, name="variable"), [*_COLUMNS, "observed"])
     table.attrs["outcome"] = outcome.name
     return table
 
@@ -68,6 +81,7 @@ def roles_around(network: Network, target: int) -> dict[int, str]:
         graph.succ[target],
         {parent for child in graph.succ[target] for parent in graph.pred[child]},
         {variable for layer in nx.bfs_layers(graph, list(sources)) for variable in layer},
+        (),
         range(len(network.cpds)),
     ]
     others = (variable for variable in range(len(network.cpds)) if variable != target)
@@ -89,6 +103,24 @@ class _Outcome:
         if self.weights is None:
             return list(summaries.means(whole(self.network.schema[self.target]), cells).to_pylist())
         return [float(row @ self.weights) if row.any() else None for row in cells]
+
+    def observed(self, pairs: PairCounts, given: int) -> list[Any]:
+        """In the training rows, for each state of `given`. A value that cuts a counted bin takes its share of that."""
+        schema, variable, states = (
+            self.network.schema,
+            self.network.schema[self.target],
+            np.zeros(pairs.sizes[given], int),
+        )
+        states[pairs.binnings[given].of_cell] = self.network.binnings[given].of_cell
+        if self.weights is None:
+            assert isinstance(variable, Gridded)
+            return list(variable.axis.statistics(pairs.mean_positions(schema, given, self.target, states)).to_pylist())
+        table, binning = pairs.table(given, self.target), pairs.binnings[self.target]
+        hits = np.bincount(states, table @ binning.totals(binning.shares(variable, smooth=False) * self.weights))
+        return [
+            float(own / rows) if rows else None
+            for own, rows in zip(hits, np.bincount(states, table.sum(axis=1)), strict=True)
+        ]
 
 
 def _outcome(network: Network, target: int, value: Any) -> _Outcome:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgm_dask.asking.inference import Effort, Evidence
 from pgm_dask.asking.joint_model import JointModel
-from pgm_dask.asking.question import Conditions, by_index, effort_for, warn_if_sampled
+from pgm_dask.asking.question import Conditions, Question, by_index, effort_for, warn_if_sampled
 from pgm_dask.columns.binning import Binning
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.model_file import stored
 from pgm_dask.core.storage import Location
 from pgm_dask.network.associations import associations
+from pgm_dask.network.cpds import TableCPD
 from pgm_dask.network.formats.declarations import Flaw
 from pgm_dask.network.formats.frames import nodes_in
 from pgm_dask.network.inference.questions import NetworkInference
@@ -82,7 +84,7 @@ class BayesianNetwork(NetworkModel, JointModel):
             network, rows[index] = intervened(network, self._inference, index, value), np.zeros(())
         reversible = tuple(sorted(self._reversible_edges.intersection(network.graph.edges)))
         counts, diagnostics = replace(self._counts, rows=tuple(rows)), replace(self._diagnostics, reversible=reversible)
-        return BayesianNetwork(network, self._training, counts, diagnostics)
+        return BayesianNetwork(network, self._training.without_rows(), counts, diagnostics)
 
     def adjustment_set(self, treatment: str, outcome: str) -> set[str]:
         """A smallest set of variables that closes every back door of the graph, for `pgm.effect` to adjust for.
@@ -103,9 +105,10 @@ class BayesianNetwork(NetworkModel, JointModel):
     def associations(self, target: str, value: Any = ..., *, seed: int = 0) -> pd.DataFrame:
         """How each other variable relates to the target: a row for each, the Markov blanket first.
 
-        `role` is parent, child, co-parent, indirect or unrelated. `mutual_information` and its `p_value` are the
-        data's; `added_information` is what the variable adds given the rest of the blanket. `by_value` holds the
-        outcome at each of the variable's values, `rows` their training rows, and `lowest` and `highest` the extremes.
+        `role` is parent, child, co-parent, indirect, unmodelled (the rows tie it to the target and the network does
+        not) or unrelated. `mutual_information` and its `p_value` are the data's; `added_information` is what the
+        variable adds given the rest of the blanket. `by_value` holds the model's outcome at each of the variable's
+        values, `observed` that of the training rows, `rows` their number, and `lowest` and `highest` the extremes.
         The outcome, named in `attrs["outcome"]`, is the probability that the target has `value` (any condition); by
         default that of its rarest value, or the mean of a number with many.
 
@@ -113,9 +116,8 @@ class BayesianNetwork(NetworkModel, JointModel):
         'P(sex = male)'
         """
         effort = effort_for("auto", seed)
-        table = associations(
-            self._network, self._diagnostics.dependence, self._inference, self._schema.index(target), value, effort
-        )
+        index, dependence = self._schema.index(target), self._diagnostics.dependence
+        table = associations(self._network, dependence, self._training.pairs, self._inference, index, value, effort)
         warn_if_sampled(effort.standard_error, "Some of the table comes from sampling", " at most")
         return table
 
@@ -136,6 +138,15 @@ class BayesianNetwork(NetworkModel, JointModel):
 
     def _bins(self, index: int) -> Binning:
         return self._network.binnings[index]
+
+    def _conditional(self, narrowed: Evidence, question: Question, effort: Effort) -> float:
+        may_sample = effort.method == "sample" or not all(isinstance(cpd, TableCPD) for cpd in self._network.cpds)
+        if len(narrowed) == 1 and may_sample:
+            ((variable, weights),), trial = narrowed.items(), replace(effort)
+            if (chance := self._inference.sampled_chance(variable, weights, question.evidence, trial)) is not None:
+                effort.standard_error = trial.standard_error
+                return chance
+        return super()._conditional(narrowed, question, effort)
 
     @cached_property
     def _reversible_edges(self) -> frozenset[tuple[int, int]]:

@@ -1,8 +1,13 @@
-"""Conditional distributions P(variable | parents) over bins, as a table or as a tree."""
+"""The forms of a conditional distribution P(variable | parents) over bins: a table, a tree or a regression.
+
+`forest` lays them out for the kernels, and `parameters/` fits them.
+"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -79,4 +84,29 @@ class TableCPD:
         )
 
 
-CPD = TableCPD | TreeCPD
+@stored("regression_cpd")
+@dataclass(frozen=True, eq=False)
+class RegressionCPD:
+    """log P(bin | parents) is, but for a constant, the sum of an effect of each parent and one of a leaf of the tree.
+
+    The tree's `probabilities` hold its effects, which are logs. Each includes the root's, which is the baseline.
+    """
+
+    additive: tuple[int, ...]  # the parents that have an effect of their own
+    effects: tuple[Floats, ...]  # for each of them (its bins, bins), float32
+    tree: TreeCPD
+
+    @cached_property
+    def parents(self) -> tuple[int, ...]:
+        return tuple(sorted({*self.additive, *self.tree.parents}))
+
+    def logits(self, leaves: Ints, codes: Mapping[int, Any], dtype: type = float) -> Floats:
+        """(..., bins), where the leaves and each additive parent's codes broadcast to (...)."""
+        terms = (effect[codes[parent]] for parent, effect in zip(self.additive, self.effects, strict=True))
+        return sum(terms, self.tree.probabilities[leaves].astype(dtype))
+
+    def as_tree(self) -> TreeCPD:
+        return self.tree
+
+
+CPD = TableCPD | TreeCPD | RegressionCPD

@@ -2,17 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
 
 from pgm_dask.core import settings
+from pgm_dask.core.seeds import stream
+from pgm_dask.engine.runner import InlineRunner
+from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
-from pgm_dask.network.structure.discretisation import BinChoice, code_states
+from pgm_dask.network.fitting import Learner
+from pgm_dask.network.graph import Parents
+from pgm_dask.network.knowledge import Knowledge, NamedKnowledge
+from pgm_dask.network.structure.bin_choice import BinChoice
+from pgm_dask.network.structure.discretisation import choose_bins, code_cells
 from pgm_dask.network.structure.equivalence import reversible_edges
-from pgm_dask.network.structure.knowledge import NamedKnowledge, refuse_large_tables
-from pgm_dask.network.structure.midbn import Structure
+from pgm_dask.network.structure.midbn import SAMPLE_ROWS, resample
+
+_SAMPLE_VALUES = 2**25  # rows x variables that a task holds; a larger table's resamples are of a sample
 
 
 def edge_confidence(
@@ -26,7 +36,7 @@ def edge_confidence(
     tiers: Iterable[Iterable[str]] = (),
     **options: Unpack[CommonOptions],
 ) -> pd.DataFrame:
-    """Bootstraps the search of `learn_bn`, whose other arguments it takes. The data is read and coded once.
+    """Learns the graph of `learn_bn`, bins and all, on each of some resamples. The other arguments are its.
 
     Returns a row for each pair that was ever joined, pointing its likelier way. `presence` is the share of resamples
     that join the pair, and `direction` the share of those that point from parent to child; an edge whose direction
@@ -39,10 +49,13 @@ def edge_confidence(
     resamples = settings.whole_number("resamples", resamples, 1)
     with open_dataset(data, options) as dataset:
         named = NamedKnowledge.checked(dataset, required, forbidden, tiers, max_parents)
-        table = code_states(dataset, BinChoice.checked(dataset, bins))
-        knowledge = named.numbered(table.schema)
-        refuse_large_tables(knowledge, table.schema, table.sizes)
-        graphs = Structure(table, knowledge, k=5, refine=True, seed=dataset.seed).resampled(resamples)
+        choice, seed, runner = BinChoice.checked(dataset, bins), dataset.seed, dataset.runner
+        table, knowledge = code_cells(dataset, choice), named.numbered(dataset.schema)
+        sample = table.sample(max(SAMPLE_ROWS, _SAMPLE_VALUES // len(table.schema)), stream(seed, "sample"))
+        shared = runner.share((replace(sample, runner=InlineRunner(), blocks=[]), choice, knowledge))
+        seeds = [stream(seed, f"resample {n}") for n in range(resamples)]
+        tasks = [runner.task("member", _relearn, sample.blocks[0], shared, own) for own in seeds]
+        graphs: list[Parents] = runner.compute(tasks, "Searching resamples")
     halves: Counter[tuple[int, int]] = Counter()
     for graph in graphs:
         reversible = set(reversible_edges(graph, knowledge))
@@ -61,3 +74,10 @@ def edge_confidence(
     ]
     frame = pd.DataFrame(rows, columns=["parent", "child", "presence", "direction"])
     return frame.sort_values("presence", ascending=False, kind="stable", ignore_index=True)
+
+
+def _relearn(block: Block, shared: tuple[CodedTable, BinChoice, Knowledge], seed: int) -> Parents:
+    table, choice, knowledge = shared
+    table = replace(table, blocks=[table.runner.share(resample(block, seed))])
+    learner = Learner(choose_bins(table, choice, seed), knowledge, "table", k=5, refine=True, smooth=True, seed=seed)
+    return learner.enriched([learner.structure.parents])[0][1]

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats, Ints, offsets
-from pgm_dask.network.cpds import CPD
+from pgm_dask.core.arrays import Bools, Floats, Ints, offsets
+from pgm_dask.network.cpds import CPD, RegressionCPD
+from pgm_dask.network.kernels.lanes import aligned, padded
 
 
 class Forest(NamedTuple):
-    """Nodes are numbered across all trees. Node n's distribution starts at `probabilities[slots[n]]`."""
+    """Nodes are numbered across all trees. Node n's distribution starts at `probabilities[slots[n]]`.
+
+    A regression CPD has logs in place of distributions: its nodes' slots are in `effects`, as are its parents'.
+    """
 
     roots: Ints  # (variables + 1,)
     split: Ints
@@ -18,24 +22,52 @@ class Forest(NamedTuple):
     branches: Ints
     slots: Ints
     probabilities: Floats
-    sizes: Ints  # states of each variable
+    sizes: Ints  # bins of each variable
     child_starts: Ints  # the variables whose CPDs read v are children[child_starts[v] : child_starts[v + 1]]
     children: Ints
+    is_regression: Bools  # by variable
+    term_starts: Ints  # v's additive parents are terms[term_starts[v] : term_starts[v + 1]]
+    terms: Ints  # (terms, 2) a parent, and the slot of its first bin's effects; a hidden one has none, the average
+    effects: Floats  # float32; each bin's or node's is padded to whole lanes, with logs that give no weight
 
 
 def pack(cpds: Sequence[CPD]) -> Forest:
-    trees = [cpd.as_tree() for cpd in cpds]
+    trees, is_regression = [cpd.as_tree() for cpd in cpds], np.array([isinstance(cpd, RegressionCPD) for cpd in cpds])
     nodes, sizes = np.array([tree.probabilities.shape for tree in trees], np.int64).T.copy()
-    roots = offsets(nodes)
+    roots, lengths, of_regression = offsets(nodes), np.repeat(sizes, nodes), np.repeat(is_regression, nodes)
     edges = np.array(sorted((p, child) for child, cpd in enumerate(cpds) for p in cpd.parents), np.int64).reshape(-1, 2)
+    terms = [
+        list(zip(cpd.additive, cpd.effects, strict=True)) if isinstance(cpd, RegressionCPD) else [] for cpd in cpds
+    ]
+    parents, effects = (
+        [p for own in terms for p, _ in own],
+        [_padded(np.pad(effect, [(0, 1), (0, 0)]), 0) for own in terms for _, effect in own],
+    )
+    plain = [tree.probabilities.ravel() for tree, is_log in zip(trees, is_regression, strict=True) if not is_log]
+    logs = [_padded(cpd.tree.probabilities, -1e9) for cpd in cpds if isinstance(cpd, RegressionCPD)]
+    effect_slots = offsets(list(map(len, effects)))
     return Forest(
         roots=roots,
-        split=np.concatenate([tree.split for tree in trees]).astype(np.int64),
-        starts=offsets(np.concatenate([np.diff(tree.starts) for tree in trees])),
-        branches=np.concatenate([tree.branches + root for tree, root in zip(trees, roots, strict=False)]),
-        slots=offsets(np.repeat(sizes, nodes)),
-        probabilities=np.concatenate([tree.probabilities.ravel() for tree in trees]),
+        split=np.concatenate([tree.split for tree in trees]).astype(np.int32),
+        starts=offsets(np.concatenate([np.diff(tree.starts) for tree in trees])).astype(np.uint32),
+        branches=np.concatenate([tree.branches + root for tree, root in zip(trees, roots, strict=False)]).astype(
+            np.uint32
+        ),
+        slots=np.where(
+            of_regression,
+            effect_slots[-1] + offsets(padded(lengths) * of_regression)[:-1],
+            offsets(lengths * ~of_regression)[:-1],
+        ),
+        probabilities=np.concatenate([np.empty(0), *plain]),
         sizes=sizes,
         child_starts=offsets(np.bincount(edges[:, 0], minlength=len(trees))),
         children=edges[:, 1].copy(),
+        is_regression=is_regression,
+        term_starts=offsets(list(map(len, terms))),
+        terms=np.column_stack([parents, effect_slots[:-1]]).astype(np.int64),
+        effects=aligned(np.concatenate([np.empty(0, np.float32), *effects, *logs])),
     )
+
+
+def _padded(logs: Floats, filler: float) -> Floats:
+    return np.pad(logs, [(0, 0), (0, padded(logs.shape[1]) - logs.shape[1])], constant_values=filler).ravel()

@@ -4,27 +4,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
-import numpy as np
-
 from pgm_dask.asking.mixture import Mixture
 from pgm_dask.asking.training import Training
+from pgm_dask.columns.variables import Gridded
 from pgm_dask.core import settings
-from pgm_dask.core.seeds import stream
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.learning.fit_record import with_fit_record
 from pgm_dask.network.bayesian_network import BayesianNetwork
-from pgm_dask.network.cpds import CPD
 from pgm_dask.network.diagnostics import Dependence, Diagnostics
-from pgm_dask.network.graph import Graph, parents_first
+from pgm_dask.network.fitting import Fitted, Learner
+from pgm_dask.network.graph import Graph
+from pgm_dask.network.knowledge import NamedKnowledge
 from pgm_dask.network.network import Network
-from pgm_dask.network.parameters import nulls, tree_fit
-from pgm_dask.network.parameters.table_fit import TOO_LARGE, fit_tables
-from pgm_dask.network.structure.column_trees import ordered_variables
-from pgm_dask.network.structure.discretisation import BinChoice, code_states, default_bins
+from pgm_dask.network.structure.bin_choice import BinChoice, default_bins
+from pgm_dask.network.structure.cycles import TOO_LARGE
+from pgm_dask.network.structure.discretisation import discretise
 from pgm_dask.network.structure.equivalence import reversible_edges
-from pgm_dask.network.structure.knowledge import Knowledge, NamedKnowledge, refuse_large_tables
-from pgm_dask.network.structure.midbn import Structure
-from pgm_dask.network.structure.reductions import count_cases
 
 
 def learn_bn(
@@ -32,7 +28,7 @@ def learn_bn(
     *,
     k: int = 5,
     refine: bool = True,
-    cpd: Literal["table", "tree"] = "table",
+    cpd: Literal["table", "tree", "regression"] = "table",
     bins: int | Mapping[str, int | Sequence[Any]] | None = None,
     max_parents: int | None = None,
     required: Iterable[tuple[str, str]] = (),
@@ -62,67 +58,39 @@ def learn_bn(
     >>> bn.graph.has_edge("body_mass_g", "species")
     False
     """
-    settings.one_of("cpd", cpd, ("table", "tree"))
+    settings.one_of("cpd", cpd, ("table", "tree", "regression"))
     k, ensemble = settings.whole_number("k", k, 1), settings.whole_number("ensemble", ensemble, 1)
     refine, smooth = settings.flag("refine", refine), settings.flag("smooth", smooth)
     with open_dataset(data, options) as dataset:
         named = NamedKnowledge.checked(dataset, required, forbidden, tiers, max_parents)
         choice = BinChoice.checked(dataset, bins)
-        table = code_states(dataset, choice, smooth)
-        knowledge = named.numbered(table.schema)
-        if cpd == "table":
-            refuse_large_tables(knowledge, table.schema, table.sizes)
-            structure = Structure(table, knowledge, k, refine, dataset.seed)
-            members, chosen = _with_tables(structure, smooth, ensemble)
-        else:  # the graph of tables only suggests an order, so it needs no required families and few perturbations
-            loose = replace(knowledge, required=[()] * len(table.schema))
-            structure = Structure(table, loose, k, refine, dataset.seed, perturbations=1)
-            members, chosen = _with_trees(structure, knowledge, smooth, ensemble)
+        discretised = discretise(dataset, choice, smooth)
+        learner = Learner(discretised, named.numbered(dataset.schema), cpd, k, refine, smooth, dataset.seed)
+        members = learner.members(ensemble)
         given = {"k": k, "refine": refine, "cpd": cpd, "bins": choice.setting, "smooth": smooth, "ensemble": ensemble}
-        chosen |= {"bins": default_bins(table.rows)} if choice.count is None else {}
-        training = Training(given | vars(named) | dataset.settings, chosen)
-        networks = tuple(_assemble(structure, knowledge, cpds, smooth, training) for cpds in members)
-    return networks[0] if ensemble == 1 else Mixture(networks, (1 / ensemble,) * ensemble, training)
+        numbers = [
+            b.size - v.null_is_state
+            for v, b in zip(dataset.schema, members[0].table.binnings, strict=True)
+            if isinstance(v, Gridded)
+        ]
+        chosen = {"bins": max(numbers, default=default_bins(dataset.schema.rows))} if choice.count is None else {}
+        training = Training(given | vars(named) | dataset.settings, members[0].chosen | chosen)
+        networks = tuple(_assemble(learner, fitted, training) for fitted in members)
+        model = networks[0] if ensemble == 1 else Mixture(networks, (1 / ensemble,) * ensemble, training)
+        own, strength = [fitted.table.binnings for fitted in members], learner.structure.dependence.information
+        return with_fit_record(model, discretised.cells, dataset.seed, own, strength)
 
 
-def _with_tables(structure: Structure, smooth: bool, ensemble: int) -> tuple[Sequence[Sequence[CPD]], dict[str, Any]]:
-    graphs = [structure.parents] if ensemble == 1 else structure.resampled(ensemble)
-    return [fit_tables(structure.table, structure.sample, graph, smooth, structure.seed) for graph in graphs], {}
-
-
-def _with_trees(
-    structure: Structure, knowledge: Knowledge, smooth: bool, ensemble: int
-) -> tuple[Sequence[Sequence[CPD]], dict[str, Any]]:
-    table, sample, seed = structure.table, structure.sample, structure.seed
-    if table.has_nulls:  # a tree needs whole rows, so the network of tables draws what is missing
-        filler = table.runner.share(fit_tables(table, sample, structure.parents, True, seed))
-        table = table.map("fill", nulls.completed, filler, stream(seed, "fill"), label="Drawing nulls")
-        sample = table.sample(sample.rows, stream(seed, "sample"))
-    rng = np.random.default_rng(stream(seed, "orders"))
-    preferred = (
-        [parents_first(structure.parents)]
-        if ensemble == 1
-        else [rng.permutation(len(table.sizes)).tolist() for _ in range(ensemble)]
-    )
-    orders = [tree_fit.positions(order, knowledge) for order in preferred]
-    maker = tree_fit.TreeMaker(table.sizes, ordered_variables(table), structure.dependence.information, knowledge)
-    cost, strength = tree_fit.tune(sample, maker, orders, stream(seed, "hold-out"))
-    chosen = {"parameter_cost": cost, "shrinkage": strength * smooth}
-    return tree_fit.grow_members(table, maker, orders, cost, strength * smooth), chosen
-
-
-def _assemble(
-    structure: Structure, knowledge: Knowledge, cpds: Sequence[CPD], smooth: bool, training: Training
-) -> BayesianNetwork:
-    schema = structure.table.schema
-    graph = Graph.of(sorted((*cpd.parents, *required)) for cpd, required in zip(cpds, knowledge.required, strict=True))
+def _assemble(learner: Learner, fitted: Fitted, training: Training) -> BayesianNetwork:
+    schema, structure = fitted.table.schema, learner.structure
+    graph = Graph.of(cpd.parents for cpd in fitted.cpds)
     parents = list(graph.parents)
     deleted = structure.deleted(parents) if training.settings["ensemble"] == 1 else ()
     shed = sorted({repr(schema[edge.child].name) for edge in deleted if edge.reason == TOO_LARGE})
-    if shed and not structure.refine and training.settings["cpd"] == "table":
+    if shed and not learner.refine and learner.cpd == "table":
         note = f"These families were too large for a table and shed their weakest parents: {', '.join(shed)}."
         training = replace(training, notes=(note,))
-    network = Network(schema, structure.table.binnings, graph, tuple(cpds), smooth)
+    network = Network(schema, fitted.table.binnings, graph, tuple(fitted.cpds), learner.smooth)
     dependence = Dependence.of(*structure.dependence, graph.edges + [(edge.parent, edge.child) for edge in deleted])
-    diagnostics = Diagnostics(dependence, deleted, reversible_edges(parents, knowledge))
-    return BayesianNetwork(network, training, count_cases(structure.table, cpds), diagnostics)
+    diagnostics = Diagnostics(dependence, deleted, reversible_edges(parents, learner.knowledge))
+    return BayesianNetwork(network, training, fitted.counts, diagnostics)

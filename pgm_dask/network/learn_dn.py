@@ -7,14 +7,15 @@ from pgm_dask.asking.training import Training
 from pgm_dask.core import settings
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.network.counts.column_trees import dependency_trees
+from pgm_dask.network.counts.reductions import count_cases, pair_tests
 from pgm_dask.network.dependency_network import DependencyNetwork
 from pgm_dask.network.diagnostics import Dependence, Diagnostics
 from pgm_dask.network.graph import Graph
+from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.network import Network
-from pgm_dask.network.structure.column_trees import dependency_trees
-from pgm_dask.network.structure.discretisation import BinChoice, code_states, default_bins
-from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import count_cases, pair_tests
+from pgm_dask.network.structure.bin_choice import BinChoice, default_bins
+from pgm_dask.network.structure.discretisation import discretise
 
 _SHRINKAGE = 2.0  # rows; small, since BIC leaves no tiny leaves, yet no zeros may trap a Gibbs sampler
 
@@ -35,7 +36,7 @@ def learn_dn(
     smooth = settings.flag("smooth", smooth)
     with open_dataset(data, options) as dataset:
         choice = BinChoice.checked(dataset, bins)
-        table = code_states(dataset, choice, smooth)
+        table = discretise(dataset, choice, smooth).coarse
         dependence = pair_tests(table)
         trees = dependency_trees(table, dependence, Knowledge.none(len(table.schema)))
         cpds = tuple(tree.as_cpd(_SHRINKAGE * smooth) for tree in trees)

@@ -12,8 +12,8 @@ from pgm_dask.columns.variables import Gridded
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
-from pgm_dask.network.structure.discretisation import BinChoice
-from pgm_dask.network.structure.reductions import pair_tests
+from pgm_dask.network.counts.reductions import pair_tests
+from pgm_dask.network.structure.bin_choice import BinChoice
 
 
 def mutual_information(

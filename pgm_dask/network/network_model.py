@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from pgm_dask.asking.model import Model
 from pgm_dask.asking.training import Training
 from pgm_dask.columns.schema import Schema
-from pgm_dask.columns.variables import Labelled
-from pgm_dask.columns.wording import condition, state_values
 from pgm_dask.core.words import counted
 from pgm_dask.network.case_counts import CaseCounts
-from pgm_dask.network.cpds import TableCPD, TreeCPD
+from pgm_dask.network.cpd_frames import cpd_frame
 from pgm_dask.network.diagnostics import Diagnostics
 from pgm_dask.network.network import Network
 
@@ -55,20 +52,13 @@ class NetworkModel(Model):
     def cpd(self, variable: str) -> pd.DataFrame:
         """P(variable | parents): a row for each combination of parents or leaf of a tree, and a column for each value.
 
-        A binned number is labelled by ranges, which questions accept as they are.
+        A binned number is labelled by ranges, which questions accept as they are. A regression has a row for its
+        baseline, then one for each parent's bin and each rule of its tree: the baseline with that one effect.
 
         >>> list(pgm.learn_bn(penguins).cpd("sex").columns)
         ['female', 'male']
         """
-        network, index = self._network, self._schema.index(variable)
-        own, cpd, binning = self._schema[index], network.cpds[index], network.binnings[index]
-        nodes, rows = (slice(None), self._combinations(cpd)) if isinstance(cpd, TableCPD) else self._rules(cpd)
-        table = cpd.probabilities.reshape(-1, binning.size)[nodes]
-        if isinstance(own, Labelled):
-            table, values = table[:, binning.of_cell] * network.shares[index], own.values
-        else:
-            values = state_values(own, binning)
-        return pd.DataFrame(table, rows, _labels(values, variable), copy=True)
+        return cpd_frame(self._network, self._schema.index(variable))
 
     @property
     def _size(self) -> str:
@@ -85,24 +75,3 @@ class NetworkModel(Model):
         return dict(
             zip(("mutual_information", "p_value"), self._diagnostics.dependence.between(parent, child), strict=True)
         )
-
-    def _combinations(self, cpd: TableCPD) -> pd.Index:
-        schema, binnings = self._schema, self._network.binnings
-        levels = [_labels(state_values(schema[p], binnings[p]), schema[p].name) for p in cpd.parents]
-        if len(levels) < 2:
-            return levels[0] if levels else pd.RangeIndex(1)
-        codes = np.indices([len(level) for level in levels]).reshape(len(levels), -1)
-        return pd.MultiIndex(levels, list(codes), names=[level.name for level in levels])
-
-    def _rules(self, tree: TreeCPD) -> tuple[Any, pd.Index]:
-        """The leaves, and the rule of each."""
-        schema, binnings, leaves = self._schema, self._network.binnings, tree.leaves()
-        rules = [
-            " and ".join(condition(schema[v], states[binnings[v].of_cell]) for v, states in path.items()) or "all rows"
-            for _, path in leaves
-        ]
-        return [node for node, _ in leaves], pd.Index(rules, name="rule")
-
-
-def _labels(values: list[Any], name: str) -> pd.Index:
-    return pd.Index(values, dtype=object if None in values else None, name=name)

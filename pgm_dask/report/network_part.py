@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from pgm_dask.asking.inference import Effort
 from pgm_dask.asking.model import Model
+from pgm_dask.core.arrays import Floats
+from pgm_dask.core.logs import log_softmax
 from pgm_dask.drawing.markup import svg
 from pgm_dask.network.bayesian_network import BayesianNetwork
+from pgm_dask.network.cpds import RegressionCPD
 from pgm_dask.network.graph_picture import network_picture
+from pgm_dask.network.inference.routed import Routed
 from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.report.cpd_tables import cases_of, cpd_tables
 from pgm_dask.report.part import Part, information
@@ -18,7 +23,7 @@ from pgm_dask.report.target_section import associations, dependences
 
 def network_part(model: NetworkModel, target: int | None, members: Sequence[Model]) -> Part:
     network = model._network
-    explained = np.array([information(*cases_of(*pair)) for pair in zip(network.cpds, model._counts.rows, strict=True)])
+    explained = _explained(model)
     picture = network_picture(network, model._diagnostics, target)
     shown = {"graph": svg(picture), "caption": picture.caption}
     data = {"edges": _edges(model, members), "cpds": cpd_tables(network, model._counts)}
@@ -32,6 +37,20 @@ def network_part(model: NetworkModel, target: int | None, members: Sequence[Mode
         shown |= study
     gain = float(explained.sum())
     return Part("bayesian" if isinstance(model, BayesianNetwork) else "dependency", gain, explained, shown, data)
+
+
+def _explained(model: NetworkModel) -> Floats:
+    """A regression has too many cases to list, so they are sampled."""
+    network, explained = model._network, []
+    if isinstance(model, BayesianNetwork) and any(isinstance(cpd, RegressionCPD) for cpd in network.cpds):
+        drawn, routed = model._inference.draw_states(2**12, {}, Effort()).astype(np.uint8), Routed(network)
+    for variable, (cpd, rows) in enumerate(zip(network.cpds, model._counts.rows, strict=True)):
+        if isinstance(cpd, RegressionCPD):
+            logits = cpd.logits(routed.nodes(variable, drawn), dict(enumerate(drawn)))
+            explained.append(information(np.ones(len(logits)), np.exp(log_softmax(logits))))
+        else:
+            explained.append(information(*cases_of(network, variable, rows)))
+    return np.array(explained)
 
 
 def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Small networks made without learning, and their joint tables by brute force."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from pgm_dask.columns.variables import Labelled
 from pgm_dask.core.arrays import offsets
 from pgm_dask.network.bayesian_network import BayesianNetwork
 from pgm_dask.network.case_counts import CaseCounts
-from pgm_dask.network.cpds import TableCPD, TreeCPD
+from pgm_dask.network.cpds import RegressionCPD, TableCPD, TreeCPD
 from pgm_dask.network.diagnostics import Dependence, Diagnostics
 from pgm_dask.network.graph import Graph
 from pgm_dask.network.network import Network
@@ -40,12 +41,13 @@ def table(parents, probabilities):
 
 
 def network_of(cpds, schema=None, binnings=None):
-    sizes = [cpd.probabilities.shape[-1] for cpd in cpds]
+    shapes = [(cpd.tree if isinstance(cpd, RegressionCPD) else cpd).probabilities.shape for cpd in cpds]
+    sizes = [shape[-1] for shape in shapes]
     schema = schema or schema_of([[1] * size for size in sizes])
     binnings = binnings or [Binning(np.arange(size)) for size in sizes]
     nothing = np.zeros((len(cpds), len(cpds)))
     graph = Graph.of(cpd.parents for cpd in cpds)
-    counts = CaseCounts(tuple(np.ones(cpd.probabilities.shape[:-1]) for cpd in cpds))
+    counts = CaseCounts(tuple(np.ones(shape[:-1]) for shape in shapes))
     diagnostics = Diagnostics(Dependence.of(nothing, nothing, graph.edges))
     return BayesianNetwork(
         Network(schema, tuple(binnings), graph, tuple(cpds), False), Training({}), counts, diagnostics
@@ -71,6 +73,12 @@ def random_tree(rng, candidates, sizes, states, depth, zeros=False):
     return TreeCPD(np.array(split, np.int32), offsets(list(map(len, branches))), flat, probabilities)
 
 
+def random_regression(rng, parents, sizes, states):
+    tree, additive = random_tree(rng, parents, sizes, states, 2), tuple(parents[rng.integers(2) :])
+    effects = tuple(rng.normal(size=(sizes[parent], states)).astype(np.float32) for parent in additive)
+    return RegressionCPD(additive, effects, replace(tree, probabilities=np.log(tree.probabilities).astype(np.float32)))
+
+
 def distributions(rng, shape, states, zeros):
     weights = rng.dirichlet(np.ones(states), shape)
     if zeros:
@@ -79,7 +87,7 @@ def distributions(rng, shape, states, zeros):
 
 
 def random_network(seed, schema=None, zeros=None):
-    """Five variables with tables and trees; some have cells pooled in one state, and odd seeds have zeros."""
+    """Five variables with CPDs of each form; some have cells pooled in one state, and odd seeds have zeros."""
     rng = np.random.default_rng(seed)
     zeros = seed % 2 if zeros is None else zeros
     schema = schema or schema_of([rng.integers(1, 9, cells) for cells in rng.integers(1, 5, 5)])
@@ -88,7 +96,9 @@ def random_network(seed, schema=None, zeros=None):
     order, cpds = rng.permutation(len(sizes)).tolist(), {}
     for place, child in enumerate(order):
         parents = [parent for parent in order[:place] if rng.random() < 0.6]
-        if rng.random() < 0.5:
+        if seed % 3 == 2 and place % 4 != 1:
+            cpds[child] = random_regression(rng, parents, sizes, sizes[child])
+        elif rng.random() < 0.5:
             cpds[child] = table(parents, distributions(rng, [sizes[p] for p in parents], sizes[child], zeros))
         else:
             cpds[child] = random_tree(rng, parents, sizes, sizes[child], 3, zeros)
@@ -104,6 +114,10 @@ def wide_network(variables=70, depth=7, seed=0):
 def conditional(cpd, states):
     if isinstance(cpd, TableCPD):
         return cpd.probabilities[tuple(states[parent] for parent in cpd.parents)]
+    if isinstance(cpd, RegressionCPD):
+        effects = [effect[states[parent]] for parent, effect in zip(cpd.additive, cpd.effects, strict=True)]
+        odds = np.exp(np.sum([conditional(cpd.tree, states), *effects], axis=0, dtype=float))
+        return odds / odds.sum()
     node = 0
     while cpd.split[node] >= 0:
         node = cpd.children(node)[states[cpd.split[node]]]

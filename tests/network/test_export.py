@@ -137,11 +137,13 @@ def test_plain_names_stay_and_an_earlier_list_cannot_mislead(awkward, tmp_path):
 @pytest.mark.parametrize("extension", [".graphml", ".dot"])
 def test_graphs_keep_their_edges_and_what_they_carry(awkward, extension, tmp_path):
     awkward.export(path := tmp_path / f"graph{extension}")
-    read = nx.read_graphml(path) if extension == ".graphml" else nx.DiGraph(nx.nx_agraph.read_dot(path))
+    read = nx.read_graphml(path) if extension == ".graphml" else nx.DiGraph(nx.nx_pydot.read_dot(path))
+    if extension == ".dot":  # pydot leaves the format's one escape in place
+        read = nx.relabel_nodes(read, lambda name: name.replace('\\"', '"'))
     expected = nx.relabel_nodes(awkward.graph, names_beside(path)["variables"])
     assert set(read) == set(expected) and set(read.edges) == set(expected.edges)
     for parent, child, facts in expected.edges(data=True):
-        assert {key: str(read[parent][child][key]) for key in facts} == {key: str(facts[key]) for key in facts}
+        assert all(str(read[parent][child][key]).strip('"') == str(facts[key]) for key in facts)
 
 
 def test_what_cannot_be_written_is_named_and_leaves_nothing(awkward, tmp_path):

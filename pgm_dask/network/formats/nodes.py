@@ -9,8 +9,9 @@ import numpy as np
 from pgm_dask.columns.wording import state_values
 from pgm_dask.core.arrays import Floats
 from pgm_dask.core.errors import SettingsError
+from pgm_dask.core.logs import log_softmax
 from pgm_dask.core.words import text
-from pgm_dask.network.cpds import MAX_TABLE_CELLS, TableCPD
+from pgm_dask.network.cpds import MAX_TABLE_CELLS, TableCPD, TreeCPD
 from pgm_dask.network.network import Network
 
 _NEVER = "never"
@@ -46,12 +47,15 @@ def _table(network: Network, index: int) -> Floats:
     shape = network.sizes[[*parents, index]].tolist()
     if math.prod(shape) > MAX_TABLE_CELLS:
         raise SettingsError(
-            f"The tree of {network.schema[index].name!r} reads {len(parents)} parents, so its table would pass the "
+            f"The CPD of {network.schema[index].name!r} reads {len(parents)} parents, so its table would pass the "
             f"limit of {MAX_TABLE_CELLS:,} cells. Learn with max_parents or cpd='table', or export the graph alone as "
             ".graphml or .dot."
         )
-    table = np.empty(shape)
-    for leaf, allowed in cpd.leaves():
-        masks = [allowed.get(parent, np.ones(network.sizes[parent], bool)) for parent in parents]
-        table[np.ix_(*masks)] = cpd.probabilities[leaf]
-    return table
+    leaves = np.empty(shape[:-1], np.int32)
+    for leaf, allowed in cpd.as_tree().leaves():
+        leaves[np.ix_(*(allowed.get(parent, np.ones(network.sizes[parent], bool)) for parent in parents))] = leaf
+    if isinstance(cpd, TreeCPD):
+        return np.asarray(cpd.probabilities[leaves])
+    return np.exp(
+        log_softmax(cpd.logits(leaves, dict(zip(parents, np.indices(leaves.shape, sparse=True), strict=True))))
+    )

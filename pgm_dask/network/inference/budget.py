@@ -5,6 +5,8 @@ from pgm_dask.core.errors import QueryError
 
 QUESTION_ENTRIES = 2**25  # 256 MB and about a second
 ROW_ENTRIES = 2**20  # about what sampling that row would cost
+# An entry of a regression CPD costs an exponential, some ten times what one of a table does, so sampling wins sooner.
+REGRESSION_QUESTION_ENTRIES, REGRESSION_ROW_ENTRIES = 2**21, 2**9
 INSISTED_ENTRIES = 2**27  # with method="exact"
 
 

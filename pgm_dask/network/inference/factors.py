@@ -1,5 +1,6 @@
 """The part of a network that one question needs, as factors. Scopes come first, then tables if they fit."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
@@ -7,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from pgm_dask.core.arrays import Floats
-from pgm_dask.core.logs import log
-from pgm_dask.network.cpds import TableCPD, TreeCPD
+from pgm_dask.core.logs import log, log_softmax
+from pgm_dask.network.cpds import RegressionCPD, TableCPD, TreeCPD
 from pgm_dask.network.inference.elimination import Factor
 from pgm_dask.network.network import Network
 
@@ -24,7 +25,7 @@ class Factors:
     @cached_property
     def all_positive(self) -> bool:
         """If so, no evidence on states is impossible, and evidence that is unrelated to a question can be skipped."""
-        return all(cpd.probabilities.all() for cpd in self._cpds)
+        return all(isinstance(cpd, RegressionCPD) or cpd.probabilities.all() for cpd in self._cpds)
 
     def scopes(self, asked: Iterable[int], observed: Observed) -> Scopes:
         """For the asked variables and their ancestors: the other CPDs sum to 1."""
@@ -40,7 +41,14 @@ class Factors:
         return scopes
 
     def factor(self, variable: int, scope: tuple[int, ...], observed: Observed) -> Factor:
-        cpd, logs = self._cpds[variable], self._logs[variable]
+        if isinstance(cpd := self._cpds[variable], RegressionCPD):
+            parents = [v for v in scope if v != variable]
+            codes = dict(observed) | dict(
+                zip(parents, np.ix_(*(np.arange(self._sizes[v]) for v in parents)), strict=True)
+            )
+            logs = log_softmax(cpd.logits(self._leaves(cpd.tree, parents, observed), codes))
+            return Factor(scope, logs[..., observed[variable]] if variable in observed else logs)
+        logs = self._logs[variable]
         if isinstance(cpd, TreeCPD):
             logs = logs[:, observed[variable]] if variable in observed else logs
             parents = [v for v in scope if v != variable]
@@ -48,6 +56,11 @@ class Factors:
         if len(scope) < logs.ndim:
             logs = logs[tuple(observed.get(v, slice(None)) for v in (*cpd.parents, variable))]
         return Factor(scope, logs)
+
+    def regression_entries(self, scopes: Scopes) -> int:
+        """How many probabilities of regression CPDs these factors take. Each costs an exponential."""
+        own = (variable for variable in scopes if isinstance(self._cpds[variable], RegressionCPD))
+        return sum(math.prod(self._sizes[v] for v in {*scopes[variable], variable}) for variable in own)
 
     def _leaves(self, tree: TreeCPD, parents: list[int], observed: Observed) -> np.ndarray:
         """The leaf for every combination of the parents, an axis for each."""
@@ -67,7 +80,8 @@ class Factors:
     def _reachable(self, variable: int, observed: Observed) -> list[int]:
         """The unobserved variables that a tree can still split on."""
         splits, children = self._trees[variable]
-        found, pending = set(), [0]
+        cpd = self._cpds[variable]
+        found, pending = set(cpd.additive if isinstance(cpd, RegressionCPD) else ()), [0]
         while pending:
             node = pending.pop()
             if (split := splits[node]) in observed:
@@ -78,17 +92,18 @@ class Factors:
         return sorted(found)
 
     @cached_property
-    def _logs(self) -> list[Floats]:
-        return [log(cpd.probabilities) for cpd in self._cpds]
+    def _logs(self) -> dict[int, Floats]:
+        return {v: log(cpd.probabilities) for v, cpd in enumerate(self._cpds) if not isinstance(cpd, RegressionCPD)}
 
     @cached_property
     def _trees(self) -> dict[int, tuple[list[int], list[list[int]]]]:
         """Each node's variable and children as lists, which Python walks several times faster than arrays."""
         trees = {}
         for variable, cpd in enumerate(self._cpds):
-            if isinstance(cpd, TreeCPD):
-                starts, branches = cpd.starts.tolist(), cpd.branches.tolist()
-                trees[variable] = cpd.split.tolist(), [branches[a:b][:-1] for a, b in pairwise(starts)]
+            if not isinstance(cpd, TableCPD):
+                tree = cpd.as_tree()
+                starts, branches = tree.starts.tolist(), tree.branches.tolist()
+                trees[variable] = tree.split.tolist(), [branches[a:b][:-1] for a, b in pairwise(starts)]
         return trees
 
 

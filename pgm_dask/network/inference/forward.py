@@ -4,14 +4,16 @@ import numpy as np
 
 from pgm_dask.columns.binning import Binning
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.network.cpds import CPD, TableCPD
+from pgm_dask.network.cpds import CPD, RegressionCPD, TableCPD
+
+_ROWS_AT_ONCE = 2**12  # whose distributions stay in the processor's cache
 
 
 def draw_from(weights: Floats, which: Ints, rng: np.random.Generator) -> Ints:
     """For each entry of `which`, a column drawn in proportion to that row of `weights`."""
     width = weights.shape[1]
     reached = np.cumsum(weights, axis=1)
-    reached /= np.maximum(reached[:, -1:], np.finfo(float).tiny)
+    reached /= np.maximum(reached[:, -1:], np.finfo(reached.dtype).tiny)
     flat, uniforms = reached.ravel(), rng.random(len(which))
     starts = which.astype(np.intp) * width
     found = starts.copy()
@@ -28,12 +30,19 @@ def draw_child(cpd: CPD, states: Ints, rng: np.random.Generator) -> Ints:
     if isinstance(cpd, TableCPD):
         for parent, size in zip(cpd.parents, cpd.probabilities.shape, strict=False):
             which = which * size + states[parent]
-    else:
-        moving = np.arange(len(which))
-        while len(moving := moving[cpd.split[which[moving]] >= 0]):
-            nodes = which[moving]
-            which[moving] = cpd.branches[cpd.starts[nodes] + states[cpd.split[nodes], moving]]
-    return draw_from(cpd.probabilities.reshape(-1, cpd.probabilities.shape[-1]), which, rng)
+        return draw_from(cpd.probabilities.reshape(-1, cpd.probabilities.shape[-1]), which, rng)
+    tree, moving = cpd.as_tree(), np.arange(len(which))
+    while len(moving := moving[tree.split[which[moving]] >= 0]):
+        nodes = which[moving]
+        which[moving] = tree.branches[tree.starts[nodes] + states[tree.split[nodes], moving]]
+    if not isinstance(cpd, RegressionCPD):
+        return draw_from(tree.probabilities, which, rng)
+    for first in range(0, len(which), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        logits = cpd.logits(which[rows], {parent: states[parent, rows] for parent in cpd.additive}, np.float32)
+        weights = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -60))
+        which[rows] = draw_from(weights, np.arange(len(weights)), rng)
+    return which
 
 
 def draw_cells(binning: Binning, weights: Floats, states: Ints, rng: np.random.Generator) -> Ints:

@@ -9,6 +9,12 @@ _WORTH_A_SECOND_TRY = 2**20  # table entries
 Neighbours = dict[int, set[int]]  # each set holds its own variable too
 
 
+def elimination_cost(scopes: Sequence[Iterable[int]], sizes: Sequence[int], limit: int) -> tuple[int, set[int]]:
+    """The entries that summing over every variable takes, or more than `limit`; and the scope of its largest table."""
+    order, cost = _greedy(scopes, sizes, (), limit, lambda around, v: math.prod(map(sizes.__getitem__, around[v])))
+    return cost, max(order.values(), key=lambda clique: math.prod(map(sizes.__getitem__, clique)))
+
+
 def elimination_order(
     scopes: Sequence[Iterable[int]], sizes: Sequence[int], kept: Collection[int], limit: int
 ) -> list[int] | None:
@@ -28,7 +34,7 @@ def elimination_order(
     order, cost = _greedy(scopes, sizes, kept, limit, table_size)
     if cost > _WORTH_A_SECOND_TRY:
         order, cost = min((order, cost), _greedy(scopes, sizes, kept, limit, new_links), key=lambda plan: plan[1])
-    return order if cost <= limit else None
+    return list(order) if cost <= limit else None
 
 
 def _greedy(
@@ -37,22 +43,22 @@ def _greedy(
     kept: Collection[int],
     limit: int,
     badness: Callable[[Neighbours, int], int],
-) -> tuple[list[int], int]:
-    """An order and its cost; it stops short once the cost passes the limit."""
+) -> tuple[Neighbours, int]:
+    """An order, with the scope of each variable's table, and its cost. It stops once that passes the limit."""
     neighbours: Neighbours = {}
     for scope in scopes:
         for variable in scope:
             neighbours.setdefault(variable, set()).update(scope)
     current = {variable: badness(neighbours, variable) for variable in neighbours if variable not in kept}
     heap = sorted((score, variable) for variable, score in current.items())
-    order, cost = [], math.prod(sizes[variable] for variable in kept)
+    order, cost = Neighbours(), math.prod(sizes[variable] for variable in kept)
     while current and cost <= limit:
         score, variable = heapq.heappop(heap)
         if current.get(variable) != score:  # superseded
             continue
         del current[variable]
-        order.append(variable)
         clique = neighbours.pop(variable)
+        order[variable] = set(clique)
         cost += math.prod(map(sizes.__getitem__, clique))
         clique.remove(variable)
         for other in clique:

@@ -1,46 +1,45 @@
-"""Sampled answers for networks that are too wide for elimination.
+"""Sampled answers to one question, for networks that are too dense for elimination.
 
-A particle filter estimates the mass of the evidence, and Gibbs sweeps over its particles estimate posteriors. The
-spread between independent runs gives the standard error.
+Independent runs of a particle filter go on until their spread shows a small standard error. Under much evidence few
+particles survive, so there Gibbs sweeps over the survivors give the posteriors.
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm_dask.asking.assignments import distinct_best
 from pgm_dask.asking.inference import Effort, StateLogs
-from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
+from pgm_dask.core.arrays import Codes, Floats, Ints, normalised
 from pgm_dask.core.errors import QueryError
 from pgm_dask.core.logs import from_logs, log_sum
 from pgm_dask.network.forest import Forest
 from pgm_dask.network.inference import ranking
 from pgm_dask.network.inference.routed import Routed
-from pgm_dask.network.kernels.samplers import filter_particles, sweep
+from pgm_dask.network.kernels.lanes import aligned
+from pgm_dask.network.kernels.samplers import Scratch, Swarm, filter_particles, sweep
 
-
-class Budget(NamedTuple):
-    runs: int
-    particles: int  # in each run
-    chains: int  # particles that go on to Gibbs sweeps
-    sweeps: int
-
-
-QUESTION = Budget(runs=16, particles=2048, chains=256, sweeps=4)
-ROW = Budget(runs=8, particles=32, chains=4, sweeps=4)
+_PARTICLES = 1024  # in a run
+_FEWEST_RUNS = 8
+# Runs go on toward the first standard error for the first number of draws, about a tenth of a second's worth, and
+# toward the second for the second. A draw is one bin of one variable of one particle.
+_AIMS = (0.002, 2**24), (0.005, 2**28)
+_ROUNDING = 1e-6  # of float32 sums, which is the error where all runs agree
+_MUCH_EVIDENCE = 8  # variables
+_CHAINS, _SWEEPS = 64, 4  # of a run
 _CLIMBERS, _CLIMBS = 128, 8
 
 
-class Estimate(NamedTuple):
+class Run(NamedTuple):
     log_mass: float
-    mass_error: float  # relative, and so also in nats
-    posteriors: Floats  # (variables, most states); filled for the wanted variables
-    posterior_error: float  # the largest over their states
+    posteriors: Floats  # (variables, most bins); filled for those that were drawn
+    swarm: Swarm
 
 
 def evidence_matrix(sizes: Ints, logs: StateLogs) -> tuple[Floats, float]:
     """The evidence as kernels take it, scaled to at most 1, and the log of what it was divided by."""
-    weights = (np.arange(sizes.max()) < sizes[:, None]).astype(float)
+    weights = aligned(np.arange(256) < sizes[:, None])
     for variable, own in logs.items():
         weights[variable, : len(own)] = np.exp(own - own.max())
     return weights, float(sum(own.max() for own in logs.values()))
@@ -56,89 +55,110 @@ class Particles:
         self._lineages = [0] * len(order)  # each variable with its ancestors, as bits
         for variable in order.tolist():
             self._lineages[variable] = 1 << variable
-            for parent in routed.trees[variable].parents:
+            for parent in routed.network.graph.parents[variable]:
                 self._lineages[variable] |= self._lineages[parent]
 
     def log_mass(self, logs: StateLogs, effort: Effort) -> float:
-        weights, scale = evidence_matrix(self._forest.sizes, logs)
-        estimate = self.estimate(weights, list(logs), [], QUESTION, effort.rng)
-        effort.sampled(estimate.mass_error)
-        return estimate.log_mass + scale
+        def error(shares: Floats, _: Floats) -> float:  # relative, and so also in nats
+            return float(np.std(shares, ddof=1) * np.sqrt(len(shares)))
 
-    def posterior(self, variable: int, logs: StateLogs, effort: Effort) -> Floats:
-        weights, _ = evidence_matrix(self._forest.sizes, logs)
-        estimate = self.estimate(weights, list(logs), [variable], QUESTION, effort.rng)
-        effort.sampled(estimate.posterior_error)
-        return estimate.posteriors[variable, : self._forest.sizes[variable]]
+        masses, _ = self._runs(logs, [], error, [(effort.tolerance, _AIMS[-1][1] // 2)], effort)
+        return float(log_sum(masses) - np.log(len(masses))) + evidence_matrix(self._forest.sizes, logs)[1]
+
+    def posteriors(self, variables: list[int], logs: StateLogs, effort: Effort, summed: Floats | None = None) -> Floats:
+        """(variables, most bins). The error is that of the worst cumulative sum, or of the sum with these weights."""
+
+        def error(shares: Floats, found: Floats) -> float:
+            sums = np.cumsum(found, axis=2) if summed is None else found[..., : len(summed)] @ summed[:, None]
+            departures = (sums - np.tensordot(shares, sums, 1)) * shares[:, None, None]
+            return (
+                float(np.sqrt((departures**2).sum(axis=0).max() / max(1 - shares @ shares, 1e-9)))
+                if shares.max() < 1
+                else 0.5
+            )
+
+        masses, found = self._runs(logs, variables, error, _AIMS, effort)
+        mean = np.tensordot(from_logs(masses), found, 1)
+        return normalised(mean) * mean.any()  # float32 sums are a little off
 
     def draw(self, rows: int, logs: StateLogs, effort: Effort) -> dict[int, Ints]:
-        """States of the evidence and its ancestors. Rows of one run are related; the error is a share's in one run."""
+        """Bins of the evidence and its ancestors. Rows of one run are related; the error is a share's in one run."""
         weights, _ = evidence_matrix(self._forest.sizes, logs)
-        needed, budget = self._with_ancestors(list(logs)), QUESTION._replace(chains=min(rows, QUESTION.particles))
+        order, scratch = self._with_ancestors(list(logs)), Scratch.of(len(weights), kernel_seed(effort.rng))
         drawn: list[Codes] = [np.empty((0, len(weights)), np.uint8)]
         missing, failures = rows, 0
         while missing > 0:
-            mass, chains, _ = self._run(weights, needed, budget, effort.rng)
-            if mass > -np.inf:
-                drawn.append(chains[:missing])
-                missing, failures = missing - len(chains), 0
-            elif (failures := failures + 1) > 8 * QUESTION.runs:
+            if (run := self._filter(weights, order, len(order), scratch)).log_mass > -np.inf:
+                drawn.append(self._chains(run, weights, order, min(missing, _PARTICLES), scratch, effort.rng)[0])
+                missing, failures = missing - len(drawn[-1]), 0
+            elif (failures := failures + 1) > 256:
                 raise QueryError("The evidence is too rare to sample. Use method='exact', or give less of it.")
-        effort.sampled(0.5 / np.sqrt(QUESTION.particles))
+        effort.sampled(0.5 / np.sqrt(_PARTICLES))
         states = np.concatenate(drawn)
-        return {variable: states[:, variable] for variable in np.flatnonzero(needed).tolist()}
+        return {variable: states[:, variable] for variable in order.tolist()}
 
     def search(self, logs: StateLogs, scores: ranking.Scores, k: int, effort: Effort) -> list[tuple[Ints, float]]:
         """Likely assignments: samples, and the local maxima above them."""
-        network, everything = self._routed.network, np.ones(len(scores), bool)
+        network, scratch = self._routed.network, Scratch.of(len(scores), kernel_seed(effort.rng))
         effort.sampled(0.0)
         weights, _ = evidence_matrix(self._forest.sizes, logs)
-        mass, starts, _ = self._run(weights, everything, QUESTION._replace(chains=max(k, _CLIMBERS)), effort.rng)
-        if mass == -np.inf:
+        if (run := self._filter(weights, self._order, len(scores), scratch)).log_mass == -np.inf:
             return []
+        starts, _ = self._chains(run, weights, self._order, max(k, _CLIMBERS), scratch, effort.rng)
         best = {v: ranking.state_scores(network, v, cells) for v, cells in enumerate(scores)}
         weights, tops = evidence_matrix(self._forest.sizes, best)[0], starts.copy()
-        sweep(self._forest, self._order, everything, weights, _CLIMBS, True, 0, tops, np.zeros_like(weights))
+        sweep(self._forest, self._order, np.ones(len(scores), bool), weights, _CLIMBS, True, tops, scratch, 0 * weights)
         states = np.concatenate([tops, starts]).T.copy()
         totals = self._routed.log_joint(states) + sum(best[v][states[v]] for v in best)
         cells = np.array([ranking.best_cells(network, v, scores[v])[states[v]] for v in best])
         return distinct_best(network.schema, cells, totals, k)
 
-    def estimate(
-        self, weights: Floats, given: list[int], wanted: list[int], budget: Budget, rng: np.random.Generator
-    ) -> Estimate:
-        needed = self._with_ancestors(given + wanted)
-        budget = budget if wanted else budget._replace(chains=0)
-        runs = [self._run(weights, needed, budget, rng) for _ in range(budget.runs)]
-        masses = np.array([mass for mass, _, _ in runs])
-        if not (posteriors := [sums for mass, _, sums in runs if mass > -np.inf]):
-            return Estimate(-np.inf, np.inf, np.zeros_like(weights), 0.5)
-        spread = np.std([sums[wanted] for sums in posteriors], axis=0).max(initial=0)
-        return Estimate(
-            log_mass=float(log_sum(masses) - np.log(budget.runs)),
-            mass_error=float(np.std(from_logs(masses), ddof=1) * np.sqrt(budget.runs)),
-            posteriors=np.mean(posteriors, axis=0),
-            posterior_error=float(spread / np.sqrt(len(posteriors) - 1)) if len(posteriors) > 1 else 0.5,
+    def _runs(
+        self,
+        logs: StateLogs,
+        wanted: list[int],
+        error: Callable[[Floats, Floats], float],
+        aims: Sequence[tuple[float, int]],
+        effort: Effort,
+    ) -> tuple[Floats, Floats]:
+        """Each run's log-mass, and its posteriors of the wanted variables. `error` takes the runs' shares and those."""
+        weights, _ = evidence_matrix(self._forest.sizes, logs)
+        given, needed = self._with_ancestors(list(logs)), self._with_ancestors([*logs, *wanted])
+        order = np.append(given, needed[~np.isin(needed, given)])
+        scratch, draws = (
+            Scratch.of(len(weights), kernel_seed(effort.rng)),
+            _PARTICLES * (self._forest.sizes[order] + 16).sum(),
         )
+        masses, found, reached = list[float](), list[Floats](), np.inf
+        while len(masses) < _FEWEST_RUNS or any(reached > aim and len(masses) * draws < most for aim, most in aims):
+            for _ in range(max(len(masses) // 3, _FEWEST_RUNS // 2)):
+                mass, posteriors, _ = run = self._filter(weights, order, len(given), scratch)
+                if wanted and len(logs) > _MUCH_EVIDENCE and mass > -np.inf:
+                    _, posteriors = self._chains(run, weights, order, _CHAINS, scratch, effort.rng)
+                masses.append(mass)
+                found.append(posteriors[wanted, : self._forest.sizes.max()].astype(float))
+            reached = error(from_logs(np.array(masses)), np.array(found)) if max(masses) > -np.inf else np.inf
+        effort.sampled(max(reached, _ROUNDING))
+        return np.array(masses), np.array(found)
 
-    def _run(
-        self, weights: Floats, needed: Bools, budget: Budget, rng: np.random.Generator
-    ) -> tuple[float, Codes, Floats]:
-        """The log-mass, the chains' last states, and their mean conditional distributions."""
-        order, sums = self._order[needed[self._order]], np.zeros_like(weights)
-        particles = np.zeros((budget.particles, len(weights)), np.uint8)
-        mass = filter_particles(self._forest, order, weights, kernel_seed(rng), particles)
-        chains = particles[rng.permutation(budget.particles)[: budget.chains]]
-        if len(chains) and mass > -np.inf:
-            pinned = np.count_nonzero(weights, axis=1) == 1
-            free = order[~pinned[order]]
-            sweep(self._forest, free, needed, weights, budget.sweeps, False, kernel_seed(rng), chains, sums)
-            sums = np.where(pinned[:, None], weights, sums / (len(chains) * budget.sweeps))
-        return mass, chains, sums
+    def _filter(self, weights: Floats, order: Ints, given: int, scratch: Scratch) -> Run:
+        swarm, sums = Swarm.of(_PARTICLES, len(weights)), aligned(0 * weights)
+        return Run(filter_particles(self._forest, order, weights, given, swarm, scratch, sums), sums, swarm)
 
-    def _with_ancestors(self, variables: list[int]) -> Bools:
+    def _chains(
+        self, run: Run, weights: Floats, order: Ints, count: int, scratch: Scratch, rng: np.random.Generator
+    ) -> tuple[Codes, Floats]:
+        """Gibbs chains from some of a run's particles: where they end, and their mean conditional distributions."""
+        chains = run.swarm.particles[rng.choice(_PARTICLES, count, p=run.swarm.shares)]
+        pinned, sums = np.count_nonzero(weights, axis=1) == 1, np.zeros_like(weights)
+        drawn = np.isin(np.arange(len(weights)), order)
+        sweep(self._forest, order[~pinned[order]], drawn, weights, _SWEEPS, False, chains, scratch, sums)
+        return chains, np.where(pinned[:, None], weights, sums / (count * _SWEEPS))
+
+    def _with_ancestors(self, variables: list[int]) -> Ints:
+        """Parents first."""
         bits, count = 0, len(self._lineages)
         for variable in variables:
             bits |= self._lineages[variable]
         packed = np.frombuffer(bits.to_bytes(count // 8 + 1, "little"), np.uint8)
-        return np.unpackbits(packed, count=count, bitorder="little").astype(bool)
+        return np.asarray(self._order[np.unpackbits(packed, count=count, bitorder="little").astype(bool)[self._order]])

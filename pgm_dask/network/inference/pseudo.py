@@ -11,7 +11,7 @@ from pgm_dask.network.forest import Forest, pack
 from pgm_dask.network.inference.forward import draw_cells
 from pgm_dask.network.inference.particles import evidence_matrix, kernel_seed
 from pgm_dask.network.inference.routed import Routed
-from pgm_dask.network.kernels.samplers import pseudo_gibbs
+from pgm_dask.network.kernels.samplers import Scratch, sweep
 from pgm_dask.network.network import Network
 
 SWEEPS = 100
@@ -31,7 +31,10 @@ class DependencyInference:
         start = network.sizes.astype(np.uint8)
         start[list(evidence)] = matrix[list(evidence)].argmax(axis=1)
         chains = np.tile(start, (rows, 1))
-        pseudo_gibbs(self._forest, matrix, SWEEPS, kernel_seed(effort.rng), chains)
+        scratch, nobody = Scratch.of(len(start), kernel_seed(effort.rng)), np.zeros(len(start), bool)
+        sweep(
+            self._forest, np.arange(len(start)), nobody, matrix, SWEEPS, False, chains, scratch, np.zeros_like(matrix)
+        )
         own = zip(network.binnings, weights, chains.T, strict=True)
         return np.array([draw_cells(binning, cells, states, effort.rng) for binning, cells, states in own], np.int32)
 

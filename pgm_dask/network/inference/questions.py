@@ -10,9 +10,14 @@ from pgm_dask.asking.inference import Effort, Evidence, StateLogs
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.logs import from_logs, log, log_max, log_sum
 from pgm_dask.network.inference import ranking
-from pgm_dask.network.inference.budget import QUESTION_ENTRIES, entry_limit, refuse_if_exact
+from pgm_dask.network.inference.budget import (
+    QUESTION_ENTRIES,
+    REGRESSION_QUESTION_ENTRIES,
+    entry_limit,
+    refuse_if_exact,
+)
 from pgm_dask.network.inference.elimination import Elimination, Factor
-from pgm_dask.network.inference.factors import Factors, connected
+from pgm_dask.network.inference.factors import Factors, Scopes, connected
 from pgm_dask.network.inference.forward import draw_cells, draw_child
 from pgm_dask.network.inference.ordering import elimination_order
 from pgm_dask.network.network import Network
@@ -20,6 +25,9 @@ from pgm_dask.network.network import Network
 if TYPE_CHECKING:
     from pgm_dask.network.inference.particles import Particles
     from pgm_dask.network.inference.rows import NetworkRows
+
+
+_SELDOM = 0.0005  # a chance so small is better found by making the event part of the evidence
 
 
 class NetworkInference:
@@ -36,14 +44,26 @@ class NetworkInference:
 
     def posterior(self, variable: int, evidence: Evidence, effort: Effort) -> Floats:
         """The variable's own weights apply last, to its cells."""
-        own, of_cell = self._cell_weights(variable, evidence), self._network.binnings[variable].of_cell
         logs = self._on_states(evidence)
         if exact := self._eliminate(logs, effort, kept=[variable]):
-            states = from_logs(exact[0].result)
-        else:
-            states = self._particles.posterior(variable, logs, effort)
-        totals = np.bincount(of_cell, own)[of_cell]
-        return np.asarray(states[of_cell] * np.divide(own, totals, out=np.zeros(len(own)), where=totals > 0))
+            return self._on_cells(variable, evidence, from_logs(exact[0].result))
+        return self._on_cells(variable, evidence, self._particles.posteriors([variable], logs, effort)[0])
+
+    def sampled_chance(self, variable: int, narrowed: Floats, evidence: Evidence, effort: Effort) -> float | None:
+        """P(the variable's weights are `narrowed` | evidence), if that has to be sampled and is not too rare for it.
+
+        One sample then serves for the event and the evidence, where two masses would each add their noise.
+        """
+        logs = self._on_states(evidence)
+        if self._plan(self._on_states(evidence | {variable: narrowed}), effort, (), None):
+            return None
+        binning, own = self._network.binnings[variable], self._cell_weights(variable, evidence)
+        kept, allowed = binning.totals(self._network.shares[variable] * narrowed), binning.totals(own)
+        shares = np.divide(kept, allowed, out=np.zeros(len(kept)), where=allowed > 0)
+        if not all((weights > -np.inf).any() for weights in logs.values()):
+            return None
+        chance = float(self._particles.posteriors([variable], logs, effort, shares)[0, : len(shares)] @ shares)
+        return min(chance, 1.0) if chance > _SELDOM else None
 
     def joint(self, variables: Sequence[int], limit: int) -> Floats | None:
         """P(states of the variables), an axis for each; None if that takes more than `limit` table entries."""
@@ -106,6 +126,11 @@ class NetworkInference:
     def _cell_weights(self, variable: int, evidence: Evidence) -> Floats:
         return self._network.shares[variable] * evidence.get(variable, 1.0)
 
+    def _on_cells(self, variable: int, evidence: Evidence, states: Floats) -> Floats:
+        own, of_cell = self._cell_weights(variable, evidence), self._network.binnings[variable].of_cell
+        totals = np.bincount(of_cell, own)[of_cell]
+        return np.asarray(states[of_cell] * np.divide(own, totals, out=np.zeros(len(own)), where=totals > 0))
+
     def _on_states(self, evidence: Evidence) -> StateLogs:
         binnings = self._network.binnings
         with np.errstate(divide="ignore"):
@@ -123,21 +148,31 @@ class NetworkInference:
 
         With `kept`, the result is right only up to a constant factor.
         """
-        allowed = {variable: (weights > -np.inf).nonzero()[0] for variable, weights in logs.items()}
-        if not all(map(len, allowed.values())):
+        if not all((weights > -np.inf).any() for weights in logs.values()):
             nothing = Factor(tuple(kept), np.full([self._sizes[v] for v in kept], -np.inf))
             return Elimination([nothing], [], kept, self._sizes), {}
-        if effort.method == "sample":
+        if not (plan := self._plan(logs, effort, kept, limit)):
             return None
-        observed = {v: int(states[0]) for v, states in allowed.items() if len(states) == 1 and v not in kept}
-        scopes = self._factors.scopes([*kept, *logs], observed)
-        if kept and self._factors.all_positive:
-            scopes = connected(scopes, kept)
-        limit = limit or entry_limit(effort, QUESTION_ENTRIES)
-        if (order := elimination_order(list(scopes.values()), self._sizes, kept, limit)) is None:
-            refuse_if_exact(effort)
-            return None
+        observed, scopes, order = plan
         factors = [self._factors.factor(variable, scope, observed) for variable, scope in scopes.items()]
         factors += [Factor((v,), logs[v]) for v in logs if v in scopes and v not in observed]
         factors.append(Factor((), np.asarray(sum(logs[v][state] for v, state in observed.items()))))
         return Elimination(factors, order, kept, self._sizes, reduce), observed
+
+    def _plan(
+        self, logs: StateLogs, effort: Effort, kept: Sequence[int], limit: int | None
+    ) -> tuple[dict[int, int], Scopes, list[int]] | None:
+        """The pinned variables, the factors' scopes and an order of elimination; None if the tables are too large."""
+        if effort.method == "sample":
+            return None
+        allowed = {variable: (weights > -np.inf).nonzero()[0] for variable, weights in logs.items()}
+        observed = {v: int(states[0]) for v, states in allowed.items() if len(states) == 1 and v not in kept}
+        scopes = self._factors.scopes([*kept, *logs], observed)
+        if kept and self._factors.all_positive:
+            scopes = connected(scopes, kept)
+        limit, order = limit or entry_limit(effort, QUESTION_ENTRIES), None
+        if self._factors.regression_entries(scopes) <= min(limit, entry_limit(effort, REGRESSION_QUESTION_ENTRIES)):
+            order = elimination_order(list(scopes.values()), self._sizes, kept, limit)
+        if order is None:
+            refuse_if_exact(effort)
+        return None if order is None else (observed, scopes, order)

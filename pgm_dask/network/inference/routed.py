@@ -5,9 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from pgm_dask.core.arrays import Codes, Floats, Ints
-from pgm_dask.core.logs import log
+from pgm_dask.core.logs import log, log_softmax
+from pgm_dask.network.cpds import RegressionCPD
 from pgm_dask.network.kernels.routing import route
 from pgm_dask.network.network import Network
+
+_ROWS_AT_ONCE = 2**11  # whose distributions stay in the processor's cache
 
 
 class Routed:
@@ -31,7 +34,17 @@ class Routed:
 
     def log_cpd(self, variable: int, states: Codes) -> Floats:
         """log P(state | parents); NaN where the row lacks either."""
-        return np.asarray(self._logs[variable][self.nodes(variable, states), states[variable]])
+        nodes, cpd = self.nodes(variable, states), self.network.cpds[variable]
+        if not isinstance(cpd, RegressionCPD):
+            return np.asarray(self._logs[variable][nodes, states[variable]])
+        family, logs = [*cpd.additive, variable], np.full(len(nodes), np.nan)
+        whole = np.flatnonzero(
+            (states[family] < self.network.sizes[family, None]).all(axis=0) & (cpd.tree.split[nodes] < 0)
+        )
+        for rows in np.array_split(whole, len(whole) // _ROWS_AT_ONCE + 1):
+            own = log_softmax(cpd.logits(nodes[rows], {parent: states[parent, rows] for parent in cpd.additive}))
+            logs[rows] = own[np.arange(len(rows)), states[variable, rows]]
+        return logs
 
     def log_joint(self, states: Codes) -> Floats:
         """NaN for a row with any null."""
@@ -41,7 +54,14 @@ class Routed:
         return total
 
     def log_blanket(self, variable: int, states: Codes) -> Floats:
-        """(rows, states) log P(state, children | their parents); NaN if that needs a null. Overwrites the variable."""
+        """(rows, states) log P(state, children | their parents). Overwrites the variable.
+
+        NaN if that needs a null or a regression CPD, which the kernel for rows with nulls reads faster.
+        """
+        if any(
+            isinstance(self.network.cpds[v], RegressionCPD) for v in (variable, *self.network.graph.children[variable])
+        ):
+            return np.full((states.shape[1], self.network.sizes[variable]), np.nan)
         logs = self._logs[variable][self.nodes(variable, states), :-1]
         for state in range(logs.shape[1]):
             states[variable] = state
@@ -64,7 +84,8 @@ class Routed:
         return cells
 
     @cached_property
-    def _logs(self) -> list[Floats]:
-        """(nodes, states + 1), with NaN at inner nodes and for "not observed"."""
-        leaves = [np.where(tree.split[:, None] < 0, log(tree.probabilities), np.nan) for tree in self.trees]
-        return [np.column_stack([logs, np.full(len(logs), np.nan)]) for logs in leaves]
+    def _logs(self) -> dict[int, Floats]:
+        """For tables and trees (nodes, states + 1), with NaN at inner nodes and for "not observed"."""
+        trees = {v: tree for v, tree in enumerate(self.trees) if not isinstance(self.network.cpds[v], RegressionCPD)}
+        leaves = {v: np.where(tree.split[:, None] < 0, log(tree.probabilities), np.nan) for v, tree in trees.items()}
+        return {v: np.column_stack([logs, np.full(len(logs), np.nan)]) for v, logs in leaves.items()}

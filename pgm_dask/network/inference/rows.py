@@ -12,14 +12,19 @@ import numpy as np
 import pyarrow as pa
 
 from pgm_dask.asking.inference import Effort
-from pgm_dask.core.arrays import Codes, Floats, Ints, offsets
-from pgm_dask.core.logs import from_logs, log
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints, offsets
+from pgm_dask.core.logs import from_logs, log, log_sum
+from pgm_dask.core.seeds import stream
 from pgm_dask.network.forest import Forest, pack
-from pgm_dask.network.inference.budget import ROW_ENTRIES, entry_limit, refuse_if_exact
-from pgm_dask.network.inference.particles import ROW, Particles
+from pgm_dask.network.inference.budget import REGRESSION_ROW_ENTRIES, ROW_ENTRIES, entry_limit, refuse_if_exact
+from pgm_dask.network.inference.particles import Particles
 from pgm_dask.network.inference.routed import Routed
 from pgm_dask.network.kernels.row_elimination import eliminate_rows
+from pgm_dask.network.kernels.samplers import Scratch, Swarm, sample_rows
 from pgm_dask.network.network import Network
+
+# Runs, the particles in each, and its Gibbs sweeps. Either costs some tenths of a millisecond for each null.
+_FOR_POSTERIORS, _FOR_MASSES = (4, 24, 3), (4, 256, 0)
 
 
 class NetworkRows:
@@ -70,23 +75,50 @@ class NetworkRows:
         places = offsets(sizes * is_wanted)
         masses, posteriors = np.full(len(rows), np.nan), np.zeros((len(rows), places[-1]))
         if len(rows) and effort.method != "sample":
-            limit = float(entry_limit(effort, ROW_ENTRIES))
+            usual = REGRESSION_ROW_ENTRIES if self._forest.is_regression.any() else ROW_ENTRIES
+            limit = float(entry_limit(effort, usual))
             eliminate_rows(self._log_forest, self._order, rows, is_wanted, limit, masses, posteriors, places)
-        for row in np.flatnonzero(np.isnan(masses)):
+        if len(left := np.flatnonzero(np.isnan(masses))):
             refuse_if_exact(effort)
-            masses[row], posteriors[row] = self._sample(rows[row], wanted, effort)
+            masses[left], posteriors[left] = self._sample(rows[left], is_wanted, places, effort)
         return masses[which], posteriors[which]
 
-    def _sample(self, row: Codes, wanted: list[int], effort: Effort) -> tuple[float, Floats]:
-        sizes = self._network.sizes
-        observed, states = row < sizes, np.arange(sizes.max())
-        exists = states < sizes[:, None]
-        weights = np.where(observed[:, None], states == row[:, None], exists).astype(float)
-        rng = np.random.default_rng([effort.seed, zlib.crc32(row.tobytes())])
-        hidden = [variable for variable in wanted if not observed[variable]]
-        estimate = self.particles.estimate(weights, np.flatnonzero(observed).tolist(), hidden, ROW, rng)
-        effort.sampled(estimate.posterior_error if wanted else estimate.mass_error)
-        return estimate.log_mass, estimate.posteriors[wanted][exists[wanted]]
+    def _sample(self, rows: Codes, is_wanted: Bools, places: Ints, effort: Effort) -> tuple[Floats, Floats]:
+        """As `_solve`, for (rows, variables); but where posteriors are wanted, the masses are only partial."""
+        sizes, has_posteriors = self._network.sizes, bool(is_wanted.any())
+        runs, particles, sweeps = _FOR_POSTERIORS if has_posteriors else _FOR_MASSES
+        if has_posteriors and (rows == sizes).sum(axis=1).max() == 1:  # one Gibbs step is then exact
+            runs, particles, sweeps = 1, 1, 1
+        seeds = np.array(
+            [zlib.crc32(row.tobytes()) + (stream(effort.seed, "rows") << 32) % 2**64 for row in rows], np.uint64
+        )
+        masses, halves = np.empty((len(rows), runs)), np.zeros((len(rows), 2, places[-1]))
+        scratch = Swarm.of(particles, len(sizes)), Scratch.of(len(sizes), 0)
+        sample_rows(
+            self._forest,
+            self._order,
+            rows,
+            seeds,
+            sweeps,
+            *scratch,
+            masses,
+            halves,
+            np.where(is_wanted, places[:-1], -1),
+        )
+        log_masses = log_sum(masses.T) - np.log(runs)
+        if not has_posteriors:
+            effort.sampled(float(np.std(from_logs(masses), axis=1, ddof=1).max() * np.sqrt(runs)))
+            states = np.ascontiguousarray(rows.T)
+            return log_masses + sum(self._settled(v, states) for v in range(len(sizes))), halves[:, 0]
+        turns = np.maximum(np.isfinite(masses).sum(axis=1, keepdims=True), 1) * sweeps
+        effort.sampled(float((np.abs(halves[:, 0] - halves[:, 1]) / turns).max()) * (runs > 1))
+        return log_masses, halves.sum(axis=1) / turns
+
+    def _settled(self, variable: int, states: Codes) -> Floats:
+        """log P(the variable | its parents) in the rows that have them all, and 0 in the others."""
+        family = [*self._network.cpds[variable].parents, variable]
+        is_whole = (states[family] < self._network.sizes[family, None]).all(axis=0)
+        return np.where(is_whole, self._routed.log_cpd(variable, states), 0)
 
     @cached_property
     def _order(self) -> Ints:
@@ -94,7 +126,7 @@ class NetworkRows:
 
     @cached_property
     def _forest(self) -> Forest:
-        return pack(self._routed.trees)
+        return pack(self._network.cpds)
 
     @cached_property
     def _log_forest(self) -> Forest:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
-from pgm_dask.core.jit import inner, kernel
+from pgm_dask.core.jit import inner, kernel, small
+from pgm_dask.network.kernels.lanes import LANES
 
-Forest = Any  # trees.forest.Forest, with logarithms for probabilities
+Forest = Any  # network.forest.Forest, with logarithms for probabilities
 
 
 @kernel
@@ -28,10 +29,12 @@ def eliminate_rows(
     owners, bounds = np.empty(count, np.int64), np.zeros(count + 1, np.int64)
     members = np.empty(len(forest.children) + count, np.int64)
     read_by, pending = np.empty(count, np.int64), np.empty(len(forest.split) + 1, np.int64)
+    logs = np.empty(256)
+    unread = logs[: 0 if out.shape[1] and forest.is_regression.all() else 256]  # regressions rule nothing out
     for r in range(len(rows)):
         row = rows[r]
         mass, width, factors = _find_scopes(
-            forest, order, row, wanted, hidden, local, owners, bounds, members, read_by, pending
+            forest, order, row, wanted, hidden, local, owners, bounds, members, read_by, pending, unread
         )
         linked = np.zeros((width, width), np.bool_)
         for f in range(factors):
@@ -49,13 +52,13 @@ def eliminate_rows(
             scope = members[bounds[f] : bounds[f + 1]]
             step = _first_step(scope, local)
             clique = cliques[cuts[step] : cuts[step + 1]]
-            _add(tables[starts[step] :], clique, _expand(forest, owners[f], scope, row), scope, sizes, index)
+            _add(tables[starts[step] :], clique, _expand(forest, owners[f], scope, row, logs), scope, sizes, index)
         masses[r] = mass + _collect(tables, starts, cliques, cuts, local, sizes, index)
         if out.shape[1] and masses[r] > -np.inf:
             _distribute(tables, starts, cliques, cuts, local, sizes, index, wanted, out[r], places)
 
 
-@inner
+@small
 def _descend(forest: Forest, node: int, row: Codes) -> int:
     """On to a leaf, or to a split on a hidden variable."""
     while forest.split[node] >= 0:
@@ -64,6 +67,25 @@ def _descend(forest: Forest, node: int, row: Codes) -> int:
             break
         node = child
     return node
+
+
+@inner
+def _regression_logs(forest: Forest, variable: int, leaf: int, row: Codes, logs: Floats) -> None:
+    """Fills `logs` with a regression CPD's log-probabilities, for a row that has all that it reads."""
+    size, top, total = forest.sizes[variable], -np.inf, 0.0
+    for state in range(size):
+        logs[state] = forest.effects[forest.slots[leaf] + state]
+    for term in range(forest.term_starts[variable], forest.term_starts[variable + 1]):
+        effects = forest.effects[forest.terms[term, 1] + row[forest.terms[term, 0]] * (-(-size // LANES) * LANES) :]
+        for state in range(size):
+            logs[state] += effects[state]
+    for state in range(size):
+        top = max(top, logs[state])
+    for state in range(size):
+        total += np.exp(logs[state] - top)
+    total = top + np.log(total)
+    for state in range(size):
+        logs[state] -= total
 
 
 @inner
@@ -79,10 +101,11 @@ def _find_scopes(
     members: Ints,
     read_by: Ints,
     pending: Ints,
+    logs: Floats,
 ) -> tuple[float, int, int]:
     """Lists the hidden variables that matter, and the scope of each CPD that reads any, with its own variable last.
 
-    Returns the log-probability from the other CPDs, and the lengths of the two lists.
+    Returns the log-probability from the other CPDs, if `logs` has room to work it out; and the two lists' lengths.
     """
     sizes, split, starts, branches = forest.sizes, forest.split, forest.starts, forest.branches
     mass, width, factors, filled = 0.0, 0, 0, 0
@@ -95,6 +118,10 @@ def _find_scopes(
             continue  # nothing observed depends on it, so it sums to 1
         node = pending[0] = forest.roots[variable]
         waiting = 1
+        for parent in forest.terms[forest.term_starts[variable] : forest.term_starts[variable + 1], 0]:
+            if row[parent] == sizes[parent]:
+                read_by[parent], members[filled] = variable, parent
+                filled += 1
         while waiting:
             waiting -= 1
             node = _descend(forest, pending[waiting], row)
@@ -114,11 +141,14 @@ def _find_scopes(
         if is_hidden:
             hidden[width], local[variable], members[filled] = variable, width, variable
             width, filled = width + 1, filled + 1
-        if filled == bounds[factors]:
-            mass += forest.probabilities[forest.slots[node] + row[variable]]
-        else:
+        if filled > bounds[factors]:
             owners[factors], bounds[factors + 1] = variable, filled
             factors += 1
+        elif not forest.is_regression[variable]:
+            mass += forest.probabilities[forest.slots[node] + row[variable]]
+        elif len(logs):
+            _regression_logs(forest, variable, node, row, logs)
+            mass += logs[row[variable]]
     return mass, width, factors
 
 
@@ -175,7 +205,7 @@ def _first_step(scope: Ints, step_of: Ints) -> int:
 
 
 @kernel
-def _expand(forest: Forest, owner: int, scope: Ints, row: Codes) -> Floats:
+def _expand(forest: Forest, owner: int, scope: Ints, row: Codes, logs: Floats) -> Floats:
     """A CPD as a table over its scope. Counts through the parents' states in `row`, then hides them again."""
     sizes = forest.sizes
     is_hidden = scope[-1] == owner
@@ -186,9 +216,12 @@ def _expand(forest: Forest, owner: int, scope: Ints, row: Codes) -> Floats:
         entries *= sizes[scope[position]]
     table = np.empty(entries)
     for entry in range(0, entries, run):
-        slot = forest.slots[_descend(forest, forest.roots[owner], row)] + first
+        leaf = _descend(forest, forest.roots[owner], row)
+        if forest.is_regression[owner]:
+            _regression_logs(forest, owner, leaf, row, logs)
+        own = logs if forest.is_regression[owner] else forest.probabilities[forest.slots[leaf] :]
         for state in range(run):
-            table[entry + state] = forest.probabilities[slot + state]
+            table[entry + state] = own[first + state]
         for position in range(parents - 1, -1, -1):
             row[scope[position]] += 1
             if row[scope[position]] < sizes[scope[position]]:

@@ -1,27 +1,28 @@
-"""Expectation-maximisation with draws in place of expectations, which keeps counts whole and reductions exact."""
+"""Draws nulls from a network, for expectation-maximisation. Draws keep counts whole, and so reductions exact."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pgm_dask.core.arrays import Codes, Floats, Ints
+from pgm_dask.core.arrays import Bools, Codes, Ints
 from pgm_dask.learning.blocks import Block
-from pgm_dask.network.cpds import CPD
+from pgm_dask.network.cpds import CPD, TableCPD
 from pgm_dask.network.forest import pack
 from pgm_dask.network.graph import parents_first
-from pgm_dask.network.kernels.null_draws import fill_nulls
+from pgm_dask.network.kernels.samplers import Scratch, Swarm, fill_nulls
 
 COLD_SWEEPS = 6  # for a chain that starts from nothing
 
 
-def advance(block: Block, filled: Codes, cpds: Sequence[CPD], seed: int, sweeps: int) -> list[Ints]:
-    """Redraws the block's nulls in `filled`. Returns counts, (nodes, states), for the leaves of each CPD's tree."""
-    forest = pack(cpds)
-    order = np.array(parents_first([cpd.parents for cpd in cpds]))
-    counts = np.zeros(len(forest.probabilities), np.int64)
-    fill_nulls(forest, order, block.codes, filled, block.start, seed, sweeps, counts)
-    pieces = np.split(counts, forest.slots[forest.roots[1:-1]])
-    return [piece.reshape(-1, size) for piece, size in zip(pieces, forest.sizes, strict=True)]
+def advance(block: Block, filled: Codes, cpds: Sequence[CPD], seed: int, sweeps: int) -> Bools:
+    """Redraws the block's nulls in `filled`. Returns, shaped alike, which values say something about their CPD.
+
+    Those are the observed ones, and the ones with an observed descendant.
+    """
+    order, informed = np.array(parents_first([cpd.parents for cpd in cpds])), np.empty(filled.shape, bool)
+    scratch = Swarm.of(1, len(cpds)), Scratch.of(len(cpds), seed)
+    fill_nulls(pack(cpds), order, block.codes, filled, informed, int(block.start), sweeps, *scratch)
+    return informed
 
 
 def completed(block: Block, cpds: Sequence[CPD], seed: int) -> Block:
@@ -34,10 +35,16 @@ def completed(block: Block, cpds: Sequence[CPD], seed: int) -> Block:
     return Block(block.start, filled)
 
 
-def expected_counts(block: Block, cpds: Sequence[CPD], seed: int) -> list[Ints]:
-    return advance(block, block.codes.copy(), cpds, seed, COLD_SWEEPS)
+def informed_counts(filled: Codes, informed: Bools, cpds: Sequence[TableCPD]) -> list[Ints]:
+    """Counts for each of these tables, over the rows in which its variable is informed."""
+    counts: list[Ints] = []
+    for child, cpd in enumerate(cpds):
+        shape = cpd.probabilities.shape
+        entries = np.ravel_multi_index(tuple(filled[[*cpd.parents, child]]), shape)[informed[child]]
+        counts.append(np.bincount(entries, minlength=np.prod(shape)).reshape(shape))
+    return counts
 
 
-def as_table(leaf_counts: Ints | Floats, shape: tuple[int, ...]) -> Floats:
-    """A table's counts, from those of its tree."""
-    return np.asarray(leaf_counts.ravel()[-int(np.prod(shape)) :].reshape(shape), float)
+def expected_counts(block: Block, cpds: Sequence[TableCPD], seed: int) -> list[Ints]:
+    filled = block.codes.copy()
+    return informed_counts(filled, advance(block, filled, cpds, seed, COLD_SWEEPS), cpds)

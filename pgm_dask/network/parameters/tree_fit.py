@@ -1,6 +1,5 @@
 """Trees as CPDs: given an order, each variable gets a tree over the variables before it."""
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,11 +10,11 @@ from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.core.seeds import row_uniforms
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
+from pgm_dask.network.counts.column_trees import grow_trees, strongest
+from pgm_dask.network.counts.grower import TreePlan, grow_on
 from pgm_dask.network.cpds import TreeCPD
 from pgm_dask.network.kernels.routing import route
-from pgm_dask.network.structure.column_trees import grow_trees, strongest
-from pgm_dask.network.structure.grower import TreePlan, grow_on
-from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.knowledge import Knowledge
 
 _SCREENED = 128
 _MAX_DEPTH, _MAX_LEAVES = 32, 1024
@@ -51,23 +50,6 @@ class TreeMaker:
 
     def plans(self, position: Ints, cost: float) -> list[TreePlan]:
         return [self.plan(target, position, cost) for target in range(len(position))]
-
-
-def positions(preferred: Sequence[int], knowledge: Knowledge) -> Ints:
-    """Each variable's place in the order that is nearest to the preferred one and keeps to tiers and required edges."""
-    rank, tiered = np.argsort(preferred), np.flatnonzero(knowledge.tier >= 0)
-    rank[tiered[np.lexsort((rank[tiered], knowledge.tier[tiered]))]] = np.sort(rank[tiered])
-    waiting = [set(required) for required in knowledge.required]
-    ready = sorted((rank[v], v) for v in range(len(rank)) if not waiting[v])
-    children = [[child for child, required in enumerate(waiting) if parent in required] for parent in range(len(rank))]
-    order = []
-    while ready:
-        order.append(parent := heapq.heappop(ready)[1])
-        for child in children[parent]:
-            waiting[child].remove(parent)
-            if not waiting[child]:
-                heapq.heappush(ready, (rank[child], child))
-    return np.argsort(order)
 
 
 def tune(sample: CodedTable, maker: TreeMaker, orders: Sequence[Ints], seed: int) -> tuple[float, float]:

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import networkx as nx
 
 from pgm_dask.core.arrays import Floats
+from pgm_dask.learning.coded_table import CodedTable
+from pgm_dask.network.counts.reductions import PairTests
 from pgm_dask.network.diagnostics import DeletedEdge
 from pgm_dask.network.graph import Edge, Parents
-from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import PairTests
+from pgm_dask.network.knowledge import Knowledge, table_cells
+from pgm_dask.network.structure.order_search import learned_table_limit
 
-SIGNIFICANCE = 0.001
+SIGNIFICANCE = 0.001  # of the G-test; strict, since every pair that a tree split on is tried
+TOO_LARGE = "the family was too large for a table"
 
 
 def break_cycles(
@@ -65,3 +68,22 @@ def _weakest(cycle: list[Edge], information: Floats, required: set[Edge], k: int
     """At most k edges, and never the strongest; a required edge is stronger than any other."""
     ranked = sorted(cycle, key=lambda edge: (edge in required, information[edge], edge))
     return [edge for edge in ranked[:-1][:k] if edge not in required]
+
+
+def shed_parents(
+    parents: Parents, table: CodedTable, information: Floats, knowledge: Knowledge
+) -> tuple[Parents, list[DeletedEdge]]:
+    """Drops each family's weakest parents until it keeps to max_parents and to the size of a table."""
+    kept, deleted = [], []
+    for child, family in enumerate(parents):
+        required = knowledge.required[child]
+        ranked = [*required, *sorted(set(family) - set(required), key=lambda p: (-information[child, p], p))]
+        while len(ranked) > len(required):
+            if len(ranked) > knowledge.max_parents:
+                deleted.append(DeletedEdge(ranked.pop(), child, "over max_parents"))
+            elif table_cells(table.sizes, (*ranked, child)) > learned_table_limit(table.rows):
+                deleted.append(DeletedEdge(ranked.pop(), child, TOO_LARGE))
+            else:
+                break
+        kept.append(tuple(sorted(ranked)))
+    return kept, deleted

@@ -1,136 +1,126 @@
-"""Gives each variable the few states that a network can afford, chosen to keep its dependences."""
+"""Groups each variable's cells into a network's bins, so as to keep what it says about the others.
 
-import numbers
-from collections.abc import Iterable, Mapping
+The search for a graph counts tables, and can afford only a few coarse bins. CPDs that lean on an additive fit can
+afford many. A number's bins of both kinds come from one ladder of merges.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from pgm_dask.columns.axis import Axis
-from pgm_dask.columns.binning import MAX_LEVELS, Binning, cut_at, is_ordered, levels, stands_alone, with_none
+from pgm_dask.columns.binning import MAX_LEVELS, Binning, is_ordered, levels, stands_alone, with_none
 from pgm_dask.columns.schema import Schema
-from pgm_dask.columns.variables import Gridded, Variable
-from pgm_dask.core import settings
-from pgm_dask.core.arrays import Ints
-from pgm_dask.core.errors import SettingsError
+from pgm_dask.columns.variables import Variable
+from pgm_dask.core.arrays import Floats, Ints, offsets
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.dataset import Dataset
 from pgm_dask.learning.pooling import cross_counts, overdispersion, pool_labels
-from pgm_dask.network.structure.contingency import measure_block
-from pgm_dask.network.structure.merging import merge_neighbours
+from pgm_dask.network.counts.contingency import measure_block
+from pgm_dask.network.kernels.merging import PARTNERS, merge_cells
+from pgm_dask.network.parameters.features import normal_scores
+from pgm_dask.network.structure.bin_choice import BinChoice
 
-_SAMPLE_ROWS = 2**16
-_PARTNERS = 8
-_FINE_LEVELS, _COARSE_LEVELS = 64, 6  # what is merged; how a number looks as another's partner
+SAMPLE_ROWS = 2**16  # a threshold that one row in a thousand passes still has 65
+_MOST_PARTNERS = 8
+_PARTNER_BINS = 6  # of a number, as another's partner
+_BIN_COST = 0.5  # nats that a bin must gain: AIC's price of the one number that an additive fit spends on it
 _LABEL_GROUPS = 64
 _GROUPED_LABELS, _GROUPED_LABEL_ROWS = 2**13, 5  # rarer labels are pooled: by chance they would fit any group
 
 
-@dataclass(frozen=True)
-class BinChoice:
-    """The `bins` option."""
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """The order in which a number's neighbouring cells merge. Arrays are by the borders between cells."""
 
-    count: int | None
-    counts: dict[str, int]
-    cuts: dict[str, tuple[Any, ...]]
-
-    @classmethod
-    def checked(cls, dataset: Dataset, bins: Any) -> "BinChoice":
-        if not isinstance(bins, Mapping):
-            return cls(None if bins is None else settings.whole_number("bins", bins, 2, MAX_LEVELS - 1), {}, {})
-        counts, cuts = {}, {}
-        for name in sorted(dataset.names("bins", bins)):
-            if dataset.plans[name].is_labels:
-                raise SettingsError(f"bins names {name!r}, which is categorical. Only numbers and times have bins.")
-            if isinstance(bins[name], Iterable):
-                cuts[name] = _checked_cuts(name, tuple(bins[name]), Axis(dataset.plans[name].value_type))
-                dataset.cut(name, cuts[name])
-            else:
-                counts[name] = settings.whole_number(f"bins[{name!r}]", bins[name], 2, MAX_LEVELS - 1)
-        return cls(None, counts, cuts)
+    ranks: Ints
+    losses: Floats  # in nats
 
     @property
-    def setting(self) -> Any:
-        plain = {
-            n: [float(c) if isinstance(c, numbers.Real) else str(c) for c in cuts] for n, cuts in self.cuts.items()
-        }
-        return self.counts | plain or self.count
+    def paying(self) -> int:
+        """How many bins gain what they cost."""
+        return 1 + int(np.count_nonzero(self.losses > _BIN_COST))
 
-    def wanted(self, variable: Variable, rows: int) -> int:
-        """How many bins a number gets. By default, integers keep their few values if there are rows enough."""
-        if count := self.counts.get(variable.name, self.count):
-            return count
-        enough_rows = variable.size <= 10 or rows - variable.nulls >= 50 * variable.size**2
-        keeps_values = enough_rows and not isinstance(variable, Gridded)
-        return variable.size if keeps_values else default_bins(rows)
-
-    def even(self, variable: Variable, bins: int) -> Binning:
-        """The user's edges, if any; else bins of about equal weight."""
-        if variable.name in self.cuts:
-            axis = variable.axis if isinstance(variable, Gridded) else Axis(variable.dtype)
-            return cut_at(variable, np.array([axis.position(cut) for cut in self.cuts[variable.name]]))
-        return levels(variable, bins + variable.null_is_state if is_ordered(variable) else MAX_LEVELS)
+    def binning(self, variable: Variable, bins: int) -> Binning:
+        return with_none(variable, np.append(0, np.cumsum(self.ranks > len(self.ranks) - bins)))
 
 
-def default_bins(rows: int) -> int:
-    """Grows as the fifth root of the rows, the rate at which a table of three numbers stays filled."""
-    return min(max(round(1.1 * rows**0.2), 3), 16)
+@dataclass(frozen=True, eq=False)
+class Discretised:
+    cells: CodedTable  # whose blocks keep their cells
+    binnings: tuple[Binning, ...]  # the coarse ones
+    ladders: dict[int, Ladder]  # of the numbers that may get finer bins
+
+    @cached_property
+    def coarse(self) -> CodedTable:
+        return self.cells.rebinned(self.binnings)
+
+    def paying(self, most: int) -> dict[int, int]:
+        """How many bins each such number should get: as many as pay, up to `most`, and never fewer than it has."""
+        return {v: max(min(ladder.paying, most), self.coarse_bins(v)) for v, ladder in self.ladders.items()}
+
+    def coarse_bins(self, variable: int) -> int:
+        return self.binnings[variable].size - self.cells.schema[variable].null_is_state
+
+    def finer(self, bins: Mapping[int, int]) -> CodedTable:
+        if all(count == self.coarse_bins(v) for v, count in bins.items()):
+            return self.coarse
+        return self.cells.rebinned(with_bins(self.cells.schema, self.binnings, self.ladders, bins))
 
 
-def code_states(dataset: Dataset, choice: BinChoice, smooth: bool = True) -> CodedTable:
-    """The table coded by the network's states."""
-    schema = dataset.schema
-    wanted = [choice.wanted(variable, schema.rows) for variable in schema]
-    open_ones = [
-        index
-        for index, variable in enumerate(schema)
-        if variable.name not in choice.cuts
-        and variable.size > (wanted[index] + variable.null_is_state if is_ordered(variable) else MAX_LEVELS)
-    ]
-    binnings = [choice.even(v, _COARSE_LEVELS if i in open_ones else wanted[i]) for i, v in enumerate(schema)]
-    table = dataset.code(binnings, keep_cells=bool(open_ones), smooth=smooth)
-    if not open_ones:
-        return table
-    block, shared = (
-        table.sample(_SAMPLE_ROWS, stream(dataset.seed, "states")).blocks[0],
-        dataset.runner.share(table.schema),
-    )
-    groups = [
-        open_ones[first :: dataset.runner.threads] for first in range(min(dataset.runner.threads, len(open_ones)))
-    ]
-    tasks = [
-        dataset.runner.task("bins", _choose, block, shared, table.sizes, {i: wanted[i] for i in g}) for g in groups
-    ]
-    for chosen in dataset.runner.compute(tasks, "Choosing bins"):
-        for index, binning in chosen.items():
-            binnings[index] = binning
-    return table.rebinned(binnings)
+def with_bins(
+    schema: Schema, coarse: tuple[Binning, ...], ladders: Mapping[int, Ladder], bins: Mapping[int, int]
+) -> list[Binning]:
+    return [ladders[v].binning(schema[v], bins[v]) if v in bins else binning for v, binning in enumerate(coarse)]
 
 
-def _checked_cuts(name: str, cuts: tuple[Any, ...], axis: Axis) -> tuple[Any, ...]:
-    try:
-        positions = np.array([axis.position(cut) for cut in cuts])
-    except (TypeError, ValueError) as error:
-        raise SettingsError(f"bins[{name!r}] has an edge that does not suit the column: {error}.") from None
-    if not 0 < len(cuts) < MAX_LEVELS - 1 or np.isnan(positions).any() or (np.diff(positions) <= 0).any():
-        raise SettingsError(f"bins[{name!r}] must be 1 to {MAX_LEVELS - 2} edges in rising order, not {list(cuts)!r}.")
-    return cuts
+def discretise(dataset: Dataset, choice: BinChoice, smooth: bool = True) -> Discretised:
+    return choose_bins(code_cells(dataset, choice, smooth), choice, dataset.seed)
 
 
-def _choose(block: Block, schema: Schema, sizes: Ints, wanted: dict[int, int]) -> dict[int, Binning]:
-    pairs = [(index, other) for index in wanted for other in range(len(schema))]
-    found = measure_block(block, sizes, pairs)
+def code_cells(dataset: Dataset, choice: BinChoice, smooth: bool = True) -> CodedTable:
+    """Blocks keep their cells. Their bins are even ones, in which a variable serves as another's partner."""
+    grouped = _to_group(dataset.schema, choice)
+    partners = [choice.even(v, _PARTNER_BINS if i in grouped else v.size) for i, v in enumerate(dataset.schema)]
+    return dataset.code(partners, keep_cells=True, smooth=smooth)
+
+
+def choose_bins(table: CodedTable, choice: BinChoice, seed: int) -> Discretised:
+    """For a table from `code_cells`."""
+    schema, runner, binnings, ladders = table.schema, table.runner, list(table.binnings), dict[int, Ladder]()
+    if grouped := _to_group(schema, choice):
+        block, shared = table.sample(SAMPLE_ROWS, stream(seed, "bins")).blocks[0], runner.share(schema)
+        shares = [
+            dict(list(grouped.items())[first :: runner.threads]) for first in range(min(runner.threads, len(grouped)))
+        ]
+        tasks = [runner.task("bins", _choose, block, shared, table.sizes, share) for share in shares]
+        for v, chosen in sorted(item for found in runner.compute(tasks, "Choosing bins") for item in found.items()):
+            binnings[v] = chosen.binning(schema[v], grouped[v]) if isinstance(chosen, Ladder) else chosen
+            ladders |= {v: chosen} if isinstance(chosen, Ladder) and choice.is_open(schema[v]) else {}
+    return Discretised(table, tuple(binnings), ladders)
+
+
+def _to_group(schema: Schema, choice: BinChoice) -> dict[int, int]:
+    """The variables that have more cells than coarse bins, with the number of those."""
+    most = [choice.wanted(v, schema.rows) if is_ordered(v) else MAX_LEVELS - v.null_is_state for v in schema]
+    return {
+        i: most[i] for i, v in enumerate(schema) if v.name not in choice.cuts and v.size - v.null_is_state > most[i]
+    }
+
+
+def _choose(block: Block, schema: Schema, sizes: Ints, wanted: dict[int, int]) -> dict[int, Ladder | Binning]:
+    found = measure_block(block, sizes, [(index, other) for index in wanted for other in range(len(schema))])
     excess = (found.gain - found.freedom).reshape(len(wanted), -1)  # by AIC: positive where a partner is of any use
-    chosen = {}
-    for (index, bins), strength in zip(wanted.items(), excess, strict=True):
-        strength[index] = -np.inf
-        ranked = np.argsort(-strength, kind="stable")[: min(_PARTNERS, len(schema) - 1)]
+    chosen: dict[int, Ladder | Binning] = {}
+    for (index, bins), gains in zip(wanted.items(), excess, strict=True):
+        gains[index] = -np.inf
+        ranked = np.argsort(-gains, kind="stable")[: min(_MOST_PARTNERS, len(schema) - 1)]
         partners = [(block.codes[other], int(sizes[other])) for other in ranked]
         if is_ordered(schema[index]):
-            chosen[index] = _bin_numbers(schema[index], block.cells(index), partners, bins)
+            chosen[index] = _ladder(schema[index], block.cells(index), partners, gains[ranked].clip(0).sum(), bins)
         else:
             chosen[index] = _group_labels(schema[index], block.cells(index), partners)
     return chosen
@@ -141,23 +131,32 @@ def _profiles(rows: Ints, size: int, partners: list[tuple[Ints, int]]) -> list[I
     return [counts for partner in partners if overdispersion(counts := cross_counts(rows, size, *partner)) > 1]
 
 
-def _bin_numbers(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]], bins: int) -> Binning:
-    fine = levels(variable, min(max(_FINE_LEVELS, 2 * bins), MAX_LEVELS))
-    size = fine.size - variable.null_is_state
-    of_cell = fine.of_cell[: variable.size - variable.null_is_state]
-    weights = fine.totals(variable.counts)[:size]
-    profiles = _profiles(fine.codes[cells], size, partners)
-    if not profiles:
-        return levels(variable, bins + variable.null_is_state)
-    alone = np.zeros(size, bool)  # a point mass that is common enough to fill a bin
-    alone[of_cell[stands_alone(variable)[: len(of_cell)]]] = True
-    alone &= weights * bins >= weights.sum() / 2
-    sampled = np.ceil(weights * len(cells) / (variable.counts.sum() + variable.nulls)).astype(int)
-    return with_none(variable, merge_neighbours(sampled, profiles, alone, bins)[of_cell])
+def _ladder(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]], gain: float, bins: int) -> Ladder:
+    """As Hartemink's method, but a loss counts only beyond chance. `gain` is what the partners say of it, in nats."""
+    size = variable.size - variable.null_is_state
+    rows, profiles = np.bincount(cells, minlength=size)[:size] + 1e-3, _profiles(cells, size, partners)
+    halves = variable.centres(variable.outliers) / 2
+    values = (halves - halves[0]) / (halves[-1] - halves[0] or 1.0)
+    sums = [rows, rows * (np.cumsum(rows) - rows / 2) / rows.sum(), rows * normal_scores(rows), rows * values]
+    table = np.column_stack([*sums, *profiles])
+    # A group's sum of values has this variance. Where it is one of a few rows, or of one cell, any shift may pass.
+    totals = table.sum(axis=0)
+    variances = (table * (values[:, None] - values @ table / np.maximum(totals, 1e-9)) ** 2).sum(axis=0)
+    variances[(totals < 30) | (np.count_nonzero(table, axis=0) < 2) | (variances <= 0)] = np.inf
+    is_alone = stands_alone(variable)[:size] & (rows * bins >= rows.sum() / 2)  # if common enough to fill a bin
+    starts, (costs, losses), ranks = (
+        PARTNERS + offsets([p.shape[1] for p in profiles]),
+        np.zeros((2, size)),
+        np.zeros(size, np.int64),
+    )
+    merge_cells(
+        table, starts, is_alone, (gain + 0.01) / rows.sum(), variances, np.arange(1, size + 1), costs, losses, ranks
+    )
+    return Ladder(ranks[1:], losses[1:])
 
 
 def _group_labels(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]]) -> Binning:
-    """Labels that behave alike share a state. One that is common enough to fill a state keeps its own."""
+    """Labels that behave alike share a bin. One that is common enough to fill a bin keeps its own."""
     labels = variable.size - variable.null_is_state
     seen = np.bincount(cells, minlength=variable.size)[:labels]
     ranked = np.argsort(-seen, kind="stable")[: min(_GROUPED_LABELS, np.sum(seen >= _GROUPED_LABEL_ROWS))]

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.network.counts.contingency import Information
 from pgm_dask.network.graph import Parents
-from pgm_dask.network.structure.contingency import Information
-from pgm_dask.network.structure.knowledge import Knowledge, table_cells
+from pgm_dask.network.knowledge import Knowledge, table_cells
 from pgm_dask.network.structure.order_search import learned_table_limit
 
 # Counts families, on a block at hand or over the cluster: what the last two members say of each other, given the rest.
 Measure = Callable[[Sequence[tuple[int, ...]]], Information]
 Trial = tuple[int, tuple[int, ...], Sequence[int]]  # a child, its parents, and other variables to try beside them
 
-_SIGNIFICANCE = 0.001
+SIGNIFICANCE = 0.001  # about what BIC asks of one parameter at 50,000 rows
 _TELLING, _TELLING_EVIDENCE = 4, 4.0
 
 
@@ -60,7 +60,12 @@ def edge_gains(
     ]
 
 
-def prune(parents: Parents, knowledge: Knowledge, measure: Measure, level: float = _SIGNIFICANCE) -> Parents:
+def chance_level(variables: int) -> float:
+    """The p-value that about one of all pairs reaches by chance, but no more than 1%."""
+    return min(1 / max(math.comb(variables, 2), 1), 0.01)
+
+
+def prune(parents: Parents, knowledge: Knowledge, measure: Measure, level: float = SIGNIFICANCE) -> Parents:
     """Drops each family's least significant parent, until every parent is significant given the others.
 
     In a wide table the level tightens, so that about one pair of all passes by chance.

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 from pgm_dask.network.graph import Parents
-from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.knowledge import Knowledge
 
 
 def reversible_edges(parents: Parents, knowledge: Knowledge) -> tuple[tuple[int, int], ...]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from pgm_dask.core.arrays import Codes, Floats, Ints
 from pgm_dask.learning.blocks import Block
+from pgm_dask.network.counts.contingency import Families, count, measure_block
 from pgm_dask.network.graph import Parents
+from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.parameters import nulls
-from pgm_dask.network.parameters.table_fit import table_cpds
-from pgm_dask.network.structure.contingency import Families, count, measure_block
+from pgm_dask.network.parameters.table_fit import plain_tables
 from pgm_dask.network.structure.edge_gains import EdgeGains, edge_gains, prune
-from pgm_dask.network.structure.knowledge import Knowledge
 from pgm_dask.network.structure.order_search import OrderSearch
 
 _PASSES = 3  # of searching, then widening the candidates
@@ -74,7 +74,7 @@ def _structural_em(
         families = Families.of([(*family, child) for child, family in enumerate(parents)], candidates.sizes)
         for sweeps in (2, 2):
             counts = families.tables(count(Block(0, filled), families))
-            nulls.advance(block, filled, table_cpds(parents, counts, True), int(rng.integers(2**62)), sweeps)
+            nulls.advance(block, filled, plain_tables(parents, counts), int(rng.integers(2**62)), sweeps)
         found = _search(filled, candidates, order, perturbations, 1 + (step == 0), rng)
         parents, order = prune(found.parents, candidates.knowledge, observed), found.order
         candidates = candidates.widened(

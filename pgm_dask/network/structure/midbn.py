@@ -8,15 +8,13 @@ import numpy as np
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
+from pgm_dask.network.counts.column_trees import dependency_trees
+from pgm_dask.network.counts.reductions import PairTests, pair_tests
 from pgm_dask.network.diagnostics import DeletedEdge
 from pgm_dask.network.graph import Parents
-from pgm_dask.network.parameters.table_fit import shed_parents
-from pgm_dask.network.parameters.tree_fit import positions
-from pgm_dask.network.structure.column_trees import dependency_trees
-from pgm_dask.network.structure.cycles import break_cycles
+from pgm_dask.network.knowledge import Knowledge, positions
+from pgm_dask.network.structure.cycles import break_cycles, shed_parents
 from pgm_dask.network.structure.exploration import CandidateParents, explore, starting_candidates
-from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import PairTests, pair_tests
 from pgm_dask.network.structure.refinement import best_explored, settle, without_chance_edges
 
 SAMPLE_ROWS = 2**17  # what one task explores on
@@ -64,8 +62,9 @@ class Structure:
         if not self.refine:
             return self.acyclic[0]
         explored = best_explored(self.sample, self.candidates, self.acyclic[0], self.perturbations, self.seed)
-        finish = without_chance_edges if self.sample.rows == self.table.rows else settle
-        return finish(self.table, explored, self.knowledge)
+        if self.sample.rows == self.table.rows:  # BIC's penalty ignores how many pairs were tried
+            return without_chance_edges(self.table, explored.parents, self.knowledge, level=1)
+        return settle(self.table, explored, self.knowledge, self.dependence)
 
     def deleted(self, final: Parents) -> tuple[DeletedEdge, ...]:
         """The dependency network's edges that the final graph lacks."""
@@ -78,17 +77,22 @@ class Structure:
         return tuple(edge for edge in deleted + rescored if edge.parent not in final[edge.child])
 
     def resampled(self, resamples: int) -> list[Parents]:
-        """The graph of each of several bootstrap resamples of the sample."""
+        """The graph of each of several bootstrap resamples of the sample.
+
+        A resample's repeated rows make chance look like dependence, so its edges must also hold in the table itself.
+        """
         runner, seeds = self.table.runner, [stream(self.seed, f"resample {n}") for n in range(resamples)]
-        if not self.refine:
-            tables = (self.sample.map("resample", _resample, seed, label="Resampling") for seed in seeds)
-            return [replace(self, table=table).parents for table in tables]
-        candidates = runner.share(self.candidates)
-        tasks = [runner.task("member", _explore_resample, self.sample.blocks[0], candidates, seed) for seed in seeds]
-        return runner.compute(tasks, "Searching resamples")
+        if self.refine:
+            block, candidates = self.sample.blocks[0], runner.share(self.candidates)
+            tasks = [runner.task("member", _explore_resample, block, candidates, seed) for seed in seeds]
+            graphs = runner.compute(tasks, "Searching resamples")
+        else:
+            tables = (self.sample.map("resample", resample, seed, label="Resampling") for seed in seeds)
+            graphs = [replace(self, table=table).parents for table in tables]
+        return [without_chance_edges(self.table, graph, self.knowledge) for graph in graphs]
 
 
-def _resample(block: Block, seed: int) -> Block:
+def resample(block: Block, seed: int) -> Block:
     return block.take(np.sort(np.random.default_rng(seed).integers(block.rows, size=block.rows)))
 
 
@@ -97,5 +101,5 @@ def _explore_resample(block: Block, candidates: CandidateParents, seed: int) -> 
     shuffled = np.random.default_rng(seed).permutation(len(candidates.sizes)).tolist()
     order = np.argsort(positions(shuffled, candidates.knowledge)).tolist()
     return explore(
-        _resample(block, seed), candidates, candidates.knowledge.required, order, _RESAMPLE_PERTURBATIONS, seed
+        resample(block, seed), candidates, candidates.knowledge.required, order, _RESAMPLE_PERTURBATIONS, seed
     ).parents

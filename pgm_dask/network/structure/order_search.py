@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import xlogy
 
 from pgm_dask.core.arrays import Codes, Ints, offsets
+from pgm_dask.network.counts.contingency import countable
 from pgm_dask.network.cpds import MAX_TABLE_CELLS
 from pgm_dask.network.graph import Parents
 from pgm_dask.network.kernels.families import CHOSEN, ORDER, POSITION, SCORE, Candidates, Scorer, search_orders
-from pgm_dask.network.structure.contingency import countable
-from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.knowledge import Knowledge
 
 MAX_CANDIDATES = 63  # a mask is one word
 _PERTURBATION_WORK = (

@@ -3,17 +3,20 @@
 from functools import partial
 
 import networkx as nx
+import numpy as np
 
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.coded_table import CodedTable
-from pgm_dask.network.graph import Parents, parents_first
-from pgm_dask.network.structure.edge_gains import edge_gains, prune
+from pgm_dask.network.counts.reductions import PairTests, family_information
+from pgm_dask.network.graph import Edge, Parents, parents_first
+from pgm_dask.network.knowledge import Knowledge
+from pgm_dask.network.structure.edge_gains import SIGNIFICANCE, Trial, chance_level, edge_gains, prune
 from pgm_dask.network.structure.exploration import CandidateParents, Explored, explore
-from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import family_information
 
 _SEARCHES = 2  # a fixed number, so that the size of the cluster cannot change the result
-_SETTLING_ROUNDS = 3
+_SETTLING_ROUNDS = 4  # each is a pass over all rows, and only the families that changed go on to the next
+_STRONGEST = 3  # by mutual information on all rows, which shows what is too rare for the sample
+_REVERSAL_COST = 1.0  # nats; less is rounding between equivalent graphs
 
 
 def best_explored(
@@ -30,30 +33,60 @@ def best_explored(
     return max(found, key=lambda explored: explored.score)
 
 
-def without_chance_edges(table: CodedTable, explored: Explored, knowledge: Knowledge) -> Parents:
-    """For a search that saw all rows. BIC's penalty ignores how many pairs were tried."""
-    return prune(explored.parents, knowledge, partial(family_information, table, label="Testing edges"), level=1)
+def without_chance_edges(
+    table: CodedTable, parents: Parents, knowledge: Knowledge, level: float = SIGNIFICANCE
+) -> Parents:
+    return prune(parents, knowledge, partial(family_information, table, label="Testing edges"), level)
 
 
-def settle(table: CodedTable, explored: Explored, knowledge: Knowledge) -> Parents:
-    """More rows reveal weaker edges. A round gives each variable its best new parent that makes no cycle."""
+def settle(table: CodedTable, explored: Explored, knowledge: Knowledge, dependence: PairTests) -> Parents:
+    """Adds, drops and reverses edges by BIC on all rows. A round changes each family once at most, best move first."""
     measure = partial(family_information, table, label="Settling on all rows")
     graph = nx.DiGraph({child: [] for child in range(len(explored.parents))})
     graph.add_edges_from((parent, child) for child, family in enumerate(explored.parents) for parent in family)
-    unsettled = list(graph)
+    strongest = [_strongest_strangers(graph, child, dependence) for child in graph]
+    worth: dict[int, dict[int, float]] = {}  # by child: the BIC that each of its parents, or a new one, is worth
+    changed = set(graph)
     for _ in range(_SETTLING_ROUNDS):
-        trials = [(child, tuple(sorted(graph.pred[child])), explored.promising[child]) for child in unsettled]
-        additions = [
-            (-gain, parent, child)
-            for child, found in zip(
-                unsettled, edge_gains(trials, table.sizes, knowledge, measure, table.rows), strict=True
-            )
-            for parent, gain in zip(found.parents.tolist(), found.net_gains.tolist(), strict=True)
-            if gain > 0
-        ]
-        unsettled = []
-        for _, parent, child in sorted(additions):
-            if child not in unsettled and not nx.has_path(graph, child, parent):
-                graph.add_edge(parent, child)
-                unsettled.append(child)
+        trials: list[Trial] = []
+        for child in sorted(changed):
+            family, worth[child] = tuple(sorted(graph.pred[child])), {}
+            others = {*explored.promising[child], *strongest[child]}
+            if not table.has_nulls:  # or families would be counted on different rows, and their scores not compare
+                others |= set(graph.succ[child])
+                optional = set(family).difference(knowledge.required[child])
+                trials += [(child, tuple(p for p in family if p != parent), [parent]) for parent in sorted(optional)]
+            trials.append((child, family, sorted(others)))
+        for trial, found in zip(trials, edge_gains(trials, table.sizes, knowledge, measure, table.rows), strict=True):
+            worth[trial[0]] |= zip(found.parents.tolist(), found.net_gains.tolist(), strict=True)
+        if not (changed := _move(graph, worth)):
+            break
     return prune([tuple(sorted(graph.pred[child])) for child in graph], knowledge, measure)
+
+
+def _strongest_strangers(graph: nx.DiGraph, child: int, dependence: PairTests) -> list[int]:
+    is_open = dependence.p_values[child] < chance_level(len(graph))
+    is_open[[child, *graph.pred[child], *graph.succ[child]]] = False
+    others = np.flatnonzero(is_open)
+    return list(others[np.argsort(-dependence.information[child, others], kind="stable")[:_STRONGEST]].tolist())
+
+
+def _move(graph: nx.DiGraph, worth: dict[int, dict[int, float]]) -> set[int]:
+    """Makes the moves that gain and leave the graph acyclic. Returns the variables whose parents changed."""
+    moves: list[tuple[float, list[Edge], list[Edge]]] = []  # gain, edges dropped, edges added
+    for child, own in worth.items():
+        for other, gain in own.items():
+            if graph.has_edge(other, child):
+                moves.append((-gain, [(other, child)], []))
+            elif not graph.has_edge(child, other):
+                moves.append((gain, [], [(other, child)]))
+            elif child in worth[other]:
+                moves.append((gain - worth[other][child] - _REVERSAL_COST, [(child, other)], [(other, child)]))
+    changed: set[int] = set()
+    for _, dropped, added in sorted((move for move in moves if move[0] > 0), reverse=True):
+        if changed.isdisjoint(children := {child for _, child in dropped + added}):
+            graph.remove_edges_from(dropped)
+            is_cyclic = any(nx.has_path(graph, child, parent) for parent, child in added)
+            graph.add_edges_from(dropped if is_cyclic else added)
+            changed |= set() if is_cyclic else children
+    return changed

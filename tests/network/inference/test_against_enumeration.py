@@ -99,15 +99,18 @@ def test_samples_follow_the_joint(case):
 @pytest.mark.filterwarnings("ignore:.*probability zero")
 def test_rows_with_any_nulls(case):
     rows = case.rows(40)
-    scores, filled = case.model.log_likelihood(rows), case.model.impute(rows)
-    predicted = case.model.predict_proba(rows, "v002")
+    scores, filled = case.model.log_likelihood(rows, method="exact"), case.model.impute(rows, method="exact")
+    predicted = case.model.predict_proba(rows, "v002", method="exact")
     for index, row in enumerate(rows.to_dict("records")):
         joint = case.joint_given(row)
         assert np.exp(scores[index]) == pytest.approx(joint.sum(), abs=1e-14)
-        for axis, name in enumerate(case.names):
-            if joint.any():
-                shares = marginal(joint, axis)
-                assert shares[filled[name][index]] == pytest.approx(shares.max())
+        if joint.any():  # each fill is its column's likeliest value, unless those do not go together
+            marginals, fills = [marginal(joint, axis) for axis in range(joint.ndim)], tuple(filled.loc[index])
+            assert joint[fills] > 0
+            if joint[tuple(map(np.argmax, marginals))] > 0.1 * joint.max():
+                assert [own[fill] for own, fill in zip(marginals, fills, strict=True)] == pytest.approx(
+                    list(map(max, marginals))
+                )
         if (others := case.joint_given(row | {"v002": None})).any():
             assert predicted.iloc[index].tolist() == pytest.approx(marginal(others, 2))
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.special import xlogy
 
 from pgm_dask.learning.blocks import Block
+from pgm_dask.network.counts.grower import TreePlan, grow_on
 from pgm_dask.network.kernels.routing import route
-from pgm_dask.network.structure.grower import TreePlan, grow_on
 
 SIZES, ORDERED = np.array([2, 4, 5, 3, 4, 2]), np.array([False, True, False, True, False, False])
 

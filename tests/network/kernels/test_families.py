@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgm_dask.learning.blocks import Block
-from pgm_dask.network.structure.contingency import Families, count
-from pgm_dask.network.structure.knowledge import Knowledge
+from pgm_dask.network.counts.contingency import Families, count
+from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.structure.order_search import OrderSearch
 
 

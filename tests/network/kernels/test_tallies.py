@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chi2, chi2_contingency
 
-from pgm_dask.network.structure.contingency import Families, information
+from pgm_dask.network.counts.contingency import Families, information
 
 
 @given(shape=st.tuples(st.integers(1, 3), st.integers(2, 5), st.integers(2, 5)), seed=st.integers(0, 2**32))

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pgm_dask.network.counts.reductions import PairTests
+from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.structure.cycles import break_cycles
-from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import PairTests
 
 
 def broken(strengths, k=5, independent=()):

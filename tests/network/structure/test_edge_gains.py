@@ -4,9 +4,9 @@ from functools import partial
 import numpy as np
 
 from pgm_dask.learning.blocks import Block
-from pgm_dask.network.structure.contingency import measure_block
+from pgm_dask.network.counts.contingency import measure_block
+from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.structure.edge_gains import edge_gains
-from pgm_dask.network.structure.knowledge import Knowledge
 
 
 def test_gains_take_room_in_proportion_to_the_trials():

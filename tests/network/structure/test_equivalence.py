@@ -3,8 +3,8 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.structure.equivalence import reversible_edges
-from pgm_dask.network.structure.knowledge import Knowledge
 
 PAIRS = list(itertools.combinations(range(5), 2))
 

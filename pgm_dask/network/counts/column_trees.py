@@ -9,10 +9,10 @@ from pgm_dask.columns.binning import is_ordered
 from pgm_dask.core.arrays import Bools, Floats, Ints
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
-from pgm_dask.network.structure.count_tree import CountTree
-from pgm_dask.network.structure.grower import Request, TreePlan, grow_by_requests, grow_on
-from pgm_dask.network.structure.knowledge import Knowledge
-from pgm_dask.network.structure.reductions import PairTests
+from pgm_dask.network.counts.count_tree import CountTree
+from pgm_dask.network.counts.grower import Request, TreePlan, grow_by_requests, grow_on
+from pgm_dask.network.counts.reductions import PairTests
+from pgm_dask.network.knowledge import Knowledge
 
 SCREENED = 64  # a tree looks at this many other columns, the most dependent ones
 _MAX_DEPTH, _MAX_LEAVES = 8, 128

@@ -12,9 +12,9 @@ import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints, offsets
 from pgm_dask.learning.blocks import Block
+from pgm_dask.network.counts.count_tree import CountTree
 from pgm_dask.network.kernels.routing import count_nodes, route
 from pgm_dask.network.kernels.splitting import score_splits
-from pgm_dask.network.structure.count_tree import CountTree
 
 _LEVEL_CELLS = 2**20  # counts for one level; where more nodes would need more, the weakest splits end in leaves
 

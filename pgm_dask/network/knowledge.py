@@ -1,8 +1,9 @@
 """What the user knows about the graph. It is checked by name before any row is read, and holds in every step."""
 
 import graphlib
+import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,7 +88,7 @@ class NamedKnowledge:
             raise SettingsError(f"The required edges form a cycle: {cycle}. Drop one of them.") from None
 
 
-def table_cells(sizes: Ints, family: Iterable[int]) -> int:
+def table_cells(sizes: Ints | Sequence[int], family: Iterable[int]) -> int:
     return math.prod(int(sizes[member]) for member in family)
 
 
@@ -124,3 +125,20 @@ def edges_of(option: str, value: Any) -> Any:
     if not graph.is_directed():
         raise SettingsError(f"{option} is an undirected graph. Give a networkx.DiGraph, from parents to children.")
     return list(graph.edges())
+
+
+def positions(preferred: Sequence[int], knowledge: Knowledge) -> Ints:
+    """Each variable's place in the order that is nearest to the preferred one and keeps to tiers and required edges."""
+    rank, tiered = np.argsort(preferred), np.flatnonzero(knowledge.tier >= 0)
+    rank[tiered[np.lexsort((rank[tiered], knowledge.tier[tiered]))]] = np.sort(rank[tiered])
+    waiting = [set(required) for required in knowledge.required]
+    ready = sorted((rank[v], v) for v in range(len(rank)) if not waiting[v])
+    children = [[child for child, required in enumerate(waiting) if parent in required] for parent in range(len(rank))]
+    order = []
+    while ready:
+        order.append(parent := heapq.heappop(ready)[1])
+        for child in children[parent]:
+            waiting[child].remove(parent)
+            if not waiting[child]:
+                heapq.heappush(ready, (rank[child], child))
+    return np.argsort(order)

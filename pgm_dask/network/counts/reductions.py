@@ -9,9 +9,9 @@ from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.case_counts import CaseCounts
+from pgm_dask.network.counts.contingency import Families, Information, count, information, runs
 from pgm_dask.network.cpds import CPD, TableCPD
 from pgm_dask.network.kernels.routing import route
-from pgm_dask.network.structure.contingency import Families, Information, count, information, runs
 
 
 class PairTests(NamedTuple):
@@ -64,9 +64,9 @@ def _cases(block: Block, cpds: Sequence[CPD], sizes: Ints) -> list[Ints]:
         if isinstance(cpd, TableCPD):
             rows.append(np.asarray(next(tables).sum(axis=-1)))
         else:
-            nodes = np.zeros(block.rows, np.uint32)
-            route(block.codes, cpd.split, cpd.starts, cpd.branches, nodes)
-            rows.append(np.bincount(nodes[block.codes[child] < sizes[child]], minlength=len(cpd.split)))
+            tree, nodes = cpd.as_tree(), np.zeros(block.rows, np.uint32)
+            route(block.codes, tree.split, tree.starts, tree.branches, nodes)
+            rows.append(np.bincount(nodes[block.codes[child] < sizes[child]], minlength=len(tree.split)))
     return rows
 
 

@@ -1,0 +1,181 @@
+"""Sets a model's rates beside those of rows: of any table in `check`, and of the training rows in a FitWarning."""
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pgm_dask.asking.inference import Effort, Inference
+from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
+from pgm_dask.asking.training import Training
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.wording import condition, describe
+from pgm_dask.core.arrays import Ints
+from pgm_dask.core.errors import DataError, FitWarning
+from pgm_dask.core.words import label
+
+if TYPE_CHECKING:
+    from pgm_dask.asking.rates import Rate
+    from pgm_dask.engine.runner import Runner
+    from pgm_dask.tables.source import Source
+
+_COLUMNS = ["variable", "value", "given", "condition", "rows", "observed", "low", "high", "modelled"]
+_MOST_PAIRS, _MOST_CONDITIONS = 200, 1000  # rows of a check; each takes a question
+_DRAWN_ROWS, _DRAWN_VALUES = 2**17, 2**24
+_ENOUGH_DRAWN = 2500  # rows, for a standard error of 0.01 at most
+
+
+class Checker:
+    def __init__(self, schema: Schema, inference: Inference, training: Training) -> None:
+        self._schema, self._inference, self._training = schema, inference, training
+        self._messages: dict[tuple[int, int], str | None] = {}
+
+    def check(self, runner: "Runner", source: "Source", target: int | None, effort: Effort) -> pd.DataFrame:
+        from pgm_dask.asking.rates import worst_rates
+
+        schema, known = self._schema, self._training.pairs
+        empty = PairCounts(known.binnings if known else counting_bins(schema), np.empty((0, 2), np.int32))
+        rows = min(_DRAWN_ROWS, _DRAWN_VALUES // len(schema))
+        codes = empty.codes(self._inference.draw(rows, {}, replace(effort)))
+        if target is None:
+            pairs = known.pairs if known else chosen_pairs(empty.sizes, codes)
+        else:
+            pairs = np.array([sorted((v, target)) for v in range(len(schema)) if v != target], np.int32).reshape(-1, 2)
+        drawn = replace(empty, pairs=pairs).counted(codes)
+        observed = _count_source(runner, source, schema, replace(empty, pairs=pairs), target)
+        rates = worst_rates(schema, observed, drawn, target)[: _MOST_PAIRS if target is None else _MOST_CONDITIONS]
+        return self._frame(rates, observed, drawn, effort)
+
+    def known_misfits(self, most: int, effort: Effort) -> pd.DataFrame:
+        """As `check` lays them out: the worst rates that were found to miss the training rows, one for each pair."""
+        from pgm_dask.asking.rates import MISS, Rate
+
+        if (counts := self._training.pairs) is None:
+            return pd.DataFrame(columns=_COLUMNS)
+        by_pair: dict[frozenset[int], Rate] = {}
+        for rate in map(Rate._make, self._training.misfits[: 2 * most].tolist()):
+            by_pair.setdefault(frozenset((rate.variable, rate.given)), rate)
+        frame = self._frame(list(by_pair.values())[:most], counts, None, effort)
+        return frame[(frame["observed"] - frame["modelled"]).abs() > MISS].reset_index(drop=True)
+
+    def warn(self, asked: Collection[int], given: Collection[int]) -> None:
+        """Of the worst known misfit between an asked variable and another of the question's, if there is one."""
+        ranks = self._ranks
+        forward = [(v, other) for v in asked if v in ranks for other in {*asked, *given} if other in ranks[v]]
+        backward = [(other, v) for v in asked for other in given if v in ranks.get(other, ())]
+        # With nulls the model speaks for more rows than were counted, and one direction may miss by that alone.
+        backward = [pair for pair in backward if not any(self._schema[v].nulls for v in pair)]
+        for pairs in (forward, backward):
+            for pair in sorted(pairs, key=lambda pair: ranks[pair[0]][pair[1]]):
+                if pair not in self._messages:
+                    self._messages[pair] = self._message(ranks[pair[0]][pair[1]])
+                if message := self._messages[pair]:
+                    return warnings.warn(message, FitWarning, stacklevel=3)
+
+    @cached_property
+    def _ranks(self) -> dict[int, dict[int, int]]:
+        """The place among the misfits, by variable and given variable."""
+        ranks: dict[int, dict[int, int]] = {}
+        for rank, (variable, _, given, _) in enumerate(self._training.misfits.tolist()):
+            ranks.setdefault(variable, {})[given] = rank
+        return ranks
+
+    def _message(self, rank: int) -> str | None:
+        """Misfits were found with drawn rows, so the model itself is asked before anything is said."""
+        from pgm_dask.asking.rates import MISS, Rate
+
+        schema, counts, rate = self._schema, self._training.pairs, Rate(*self._training.misfits[rank].tolist())
+        assert counts is not None
+        (hits, rows), modelled = rate.rows(schema, counts), self._modelled(rate, counts, Effort())
+        if not abs(modelled - hits / rows) > MISS:
+            return None
+        variable, given = schema[rate.variable], schema[rate.given]
+        value, where = (
+            label(condition(*own), 80) for own in zip((variable, given), rate.cells(schema, counts), strict=True)
+        )
+        remedy = self._remedy(variable.name, given.name)
+        if gapped := [own.name for own in (variable, given) if own.nulls > MISS * schema.rows]:
+            remedy += f" If a null means 'does not apply', add missing_as_state={gapped!r}."
+        return (
+            f"The model misses its training rows on {variable.name!r} and {given.name!r}: P({value} | {where}) is "
+            f"{modelled:.3f} in the model and {hits / rows:.3f} in {rows:,} rows. {remedy}"
+        )
+
+    def _remedy(self, variable: str, given: str) -> str:
+        settings, fewer = self._training.settings, "or from fewer columns"
+        if "targets" not in settings and "cpd" not in settings:
+            return "Clusters are too coarse for this question: ask a tree from learn_jpt."
+        if "cpd" not in settings:
+            is_aimed = variable in (settings.get("targets") or ())
+            return f"Learn with {'a smaller min_leaf' if is_aimed else f'learn_jpt(targets={[variable]!r})'}, {fewer}."
+        closer = 'cpd="regression", with ' * (settings["cpd"] != "regression")
+        return f"Learn with {closer}required={[(given, variable)]!r}, {fewer}."
+
+    def _modelled(self, rate: "Rate", counts: PairCounts, effort: Effort) -> float:
+        """NaN if the model rules out the condition."""
+        value, given = rate.cells(self._schema, counts)
+        cells = self._inference.posterior(rate.variable, {rate.given: given.astype(float)}, effort)
+        return min(float(cells @ value), 1.0) if cells.any() else np.nan
+
+    def _frame(
+        self, rates: Sequence["Rate"], counts: PairCounts, drawn: PairCounts | None, effort: Effort
+    ) -> pd.DataFrame:
+        """Once a question has had to be sampled, the `drawn` rows answer the others for which they are enough."""
+        from pgm_dask.asking.rates import wilson_interval
+
+        schema, lines = self._schema, []
+        for rate in rates:
+            hits, rows = rate.rows(schema, drawn) if drawn and effort.standard_error is not None else (0, 0)
+            if rows >= _ENOUGH_DRAWN:
+                effort.sampled(np.sqrt(hits * (rows - hits) / rows**3))
+            modelled = hits / rows if rows >= _ENOUGH_DRAWN else self._modelled(rate, counts, effort)
+            (hits, rows), (value, where) = rate.rows(schema, counts), map(np.flatnonzero, rate.cells(schema, counts))
+            variable, given = schema[rate.variable], schema[rate.given]
+            names = variable.name, describe(variable, value), given.name, describe(given, where)
+            lines.append((*names, rows, hits / rows, *wilson_interval(np.array(hits), np.array(rows)), modelled))
+        frame = pd.DataFrame(lines, columns=_COLUMNS, dtype=object)
+        frame = frame.astype({"variable": str, "given": str, "rows": int} | dict.fromkeys(_COLUMNS[5:], float))
+        outside = np.maximum(frame["low"] - frame["modelled"], frame["modelled"] - frame["high"]).fillna(1)
+        return frame.iloc[np.argsort(-outside.to_numpy(), kind="stable")].reset_index(drop=True)
+
+
+def _count_source(
+    runner: "Runner", source: "Source", schema: Schema, empty: PairCounts, target: int | None
+) -> PairCounts:
+    from pgm_dask.asking.remarks import Remarks
+    from pgm_dask.engine.runner import add_up
+
+    names = [name for name in schema.columns if name in source.schema.names]
+    if target is not None and schema[target].name not in names:
+        raise DataError(f"{source.name} has no column for the target {schema[target].name!r}. Check its name.")
+    if len(names) < 2:
+        raise DataError(
+            f"A check compares pairs, and {source.name} has {len(names)} of the model's columns. Give more."
+        )
+    stripes = source.stripes(
+        names, threads=runner.threads, compute=lambda tasks: runner.compute(tasks, "Counting rows")
+    )
+    if not stripes:
+        raise DataError(f"{source.name} has no rows. Check the path and any filters.")
+    shared = runner.share((schema, empty))
+    tasks = [runner.task("counts", _count_stripe, stripe.tiles, shared) for stripe in stripes]
+    ((counts, remarks),) = runner.compute([runner.reduce("counts", add_up, tasks)], "Counting pairs")
+    (remarks + Remarks(absent=set(schema.columns).difference(names))).warn()
+    return replace(empty, rows=sum(stripe.rows for stripe in stripes), counts=counts)
+
+
+def _count_stripe(tiles: list[pa.Table], shared: tuple[Schema, PairCounts]) -> tuple[Ints, Any]:
+    from pgm_dask.asking.remarks import Remarks
+    from pgm_dask.columns.locating import locate
+
+    (schema, empty), remarks = shared, Remarks()
+    codes = np.repeat(empty.sizes.astype(np.uint8)[:, None], tiles[0].num_rows, axis=1)
+    for name, column in ((name, tile[name]) for tile in tiles for name in tile.column_names if name in schema.indices):
+        found = locate(schema[index := schema.indices[name]], column)
+        codes[index], remarks.unseen[name] = empty.binnings[index].codes[found.cells], int(found.unseen.sum())
+    return empty.counted(codes).counts.astype(np.int64), remarks

@@ -1,0 +1,124 @@
+"""What some rows show about pairs of variables. A model keeps those of its training rows, to answer beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from pgm_dask.columns.binning import Binning, is_ordered, levels
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.variables import Gridded
+from pgm_dask.core.arrays import Codes, Floats, Ints, offsets
+from pgm_dask.core.model_file import stored
+
+_MOST_ENTRIES, _MOST_PAIRS = 2**22, 2**17  # 16 MB before compression; all pairs of 512 variables
+_NUMBER_BINS, _LABEL_BINS = 16, 64
+_RANKING_ROWS = 2**11  # they show a correlation of 0.1, which moves a rate by about 0.05
+
+
+@stored("pair_counts")
+@dataclass(frozen=True, eq=False)
+class PairCounts:
+    """A table of counts for each pair, over the rows that have both variables."""
+
+    binnings: tuple[Binning, ...]
+    pairs: Ints  # (pairs, 2), each with its lower variable first, in rising order
+    rows: int = 0  # that were counted
+    counts: Ints = field(default_factory=lambda: np.empty(0, np.int32))  # the tables, end to end
+    # By pair: if the second is gridded, its positions summed in each bin of the first, over `rows`; then the converse.
+    sums: Floats = field(default_factory=lambda: np.empty(0))
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.array([binning.size for binning in self.binnings], np.int64)
+
+    @cached_property
+    def partners(self) -> list[dict[int, int]]:
+        """For each variable, the others that it was counted with, and the number of that pair."""
+        partners: list[dict[int, int]] = [{} for _ in self.binnings]
+        for number, (a, b) in enumerate(self.pairs.tolist()):
+            partners[a][b] = partners[b][a] = number
+        return partners
+
+    def table(self, given: int, variable: int) -> Ints:
+        """(bins of `given`, bins of `variable`)."""
+        number = self.partners[given][variable]
+        flat = self.counts[self._starts[number] : self._starts[number + 1]]
+        return flat.reshape(self.sizes[given], -1) if given < variable else flat.reshape(-1, self.sizes[given]).T
+
+    def mean_positions(self, schema: Schema, given: int, variable: int, groups: Ints) -> Floats:
+        """Of a gridded variable, in each group of the bins of `given`; NaN where it has no value."""
+        lengths = self._sum_lengths(schema).ravel()
+        start = lengths[: 2 * self.partners[given][variable] + (given > variable)].sum()
+        rows = self.table(given, variable)[:, : self.sizes[variable] - schema[variable].null_is_state].sum(axis=1)
+        sums, rows = (np.bincount(groups, own) for own in (self.sums[start : start + self.sizes[given]], rows))
+        return np.asarray(sums / np.where(rows > 0, rows / self.rows, np.nan))
+
+    def codes(self, cells: Sequence[Ints] | Ints) -> Codes:
+        """(variables, rows), from each variable's cells."""
+        return np.array([binning.codes.take(own) for binning, own in zip(self.binnings, cells, strict=True)])
+
+    def counted(self, codes: Codes) -> "PairCounts":
+        """The same pairs, in these rows."""
+        from pgm_dask.columns.kernels.pairs import count_pairs  # needs numba, which a question does not
+
+        counts = np.empty(self._starts[-1], np.int32)
+        count_pairs(codes, self.sizes, self.pairs.astype(np.int64), counts)
+        return replace(self, rows=codes.shape[1], counts=counts)
+
+    def summed(self, schema: Schema, codes: Codes, cells: Sequence[Ints]) -> "PairCounts":
+        """With the sums of these rows. A value counts as the mean of its cell."""
+        from pgm_dask.columns.kernels.pairs import sum_by_bin
+
+        lengths, directed = self._sum_lengths(schema).ravel(), np.hstack([self.pairs, self.pairs[:, ::-1]])
+        (givens, variables), starts = directed.reshape(-1, 2).T, offsets(lengths)
+        sums = np.zeros(starts[-1])
+        for variable in np.unique(variables[lengths > 0]).tolist():
+            own = schema[variable]
+            shares = np.append(own.centres(own.outliers) / codes.shape[1], [0, 0]).take(cells[variable])  # no overflow
+            for side in np.flatnonzero(variables == variable).tolist():
+                sum_by_bin(codes[givens[side]], shares, found := np.zeros(256))
+                sums[starts[side] : starts[side + 1]] = found[: lengths[side]]
+        return replace(self, sums=sums)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return offsets(self.sizes[self.pairs].prod(axis=1))
+
+    def _sum_lengths(self, schema: Schema) -> Ints:
+        is_gridded = np.array([isinstance(variable, Gridded) for variable in schema])
+        return np.asarray(self.sizes[self.pairs] * is_gridded[self.pairs[:, ::-1]])
+
+
+def counting_bins(schema: Schema, own: Sequence[Sequence[Binning]] = ()) -> tuple[Binning, ...]:
+    """Bins of about equal weight. Given some networks' `own` bins, each of theirs is a union of these."""
+    chosen = []
+    for index, variable in enumerate(schema):
+        theirs = [binnings[index] for binnings in own]
+        if not theirs or (is_ordered(variable) and max(binning.size for binning in theirs) < _NUMBER_BINS):
+            theirs.append(levels(variable, _NUMBER_BINS if is_ordered(variable) else _LABEL_BINS))
+        keys = np.zeros(variable.size, np.int64)
+        for binning in theirs:
+            keys = np.unique(keys * binning.size + binning.of_cell, return_inverse=True)[1]
+        chosen.append(Binning(keys.astype(np.int32)))
+    return tuple(chosen)
+
+
+def chosen_pairs(sizes: Ints, codes: Codes, strength: Floats | None = None) -> Ints:
+    """All pairs if they fit; else each variable's strongest, by a matrix of `strength` or by how `codes` correlate."""
+    variables = len(sizes)
+    if variables**2 <= 2 * _MOST_PAIRS and sizes.sum() ** 2 <= 2 * _MOST_ENTRIES:
+        return np.column_stack(np.triu_indices(variables, 1)).astype(np.int32)
+    most = min(variables, 2 * _MOST_PAIRS // variables + 1)
+    if strength is None:
+        scores = codes[:, :: -(-codes.shape[1] // _RANKING_ROWS)].astype(np.float32)
+        scores -= scores.mean(axis=1, keepdims=True)
+        scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-9
+    parts = (slice(first, first + 256) for first in range(0, variables, 256))
+    rows = (np.abs(scores[part] @ scores.T) if strength is None else strength[part] for part in parts)
+    ranked = np.vstack([np.argsort(-own, axis=1, kind="stable")[:, :most] for own in rows])
+    pairs = np.sort(np.column_stack([np.tile(np.arange(variables), most), ranked.T.ravel()]))  # rank by rank
+    pairs = pairs[np.sort(np.unique(pairs[:, 0] * variables + pairs[:, 1], return_index=True)[1])]
+    pairs = pairs[pairs[:, 0] < pairs[:, 1]][:_MOST_PAIRS]
+    return np.unique(pairs[sizes[pairs].prod(axis=1).cumsum() <= _MOST_ENTRIES], axis=0).astype(np.int32)

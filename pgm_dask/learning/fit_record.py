@@ -1,0 +1,69 @@
+"""The last step of learning a joint model: count pairs of variables, and note where the model misses them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from pgm_dask.asking.inference import Effort
+from pgm_dask.asking.joint_model import JointModel
+from pgm_dask.asking.mixture import Mixture
+from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
+from pgm_dask.asking.rates import misfits
+from pgm_dask.columns.binning import Binning
+from pgm_dask.columns.schema import Schema
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.seeds import stream
+from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.coded_table import CodedTable
+
+M = TypeVar("M", bound=JointModel)
+
+_WORK = 2**26  # rows x pairs, about a tenth of a second; a larger table is counted on a sample
+_FEWEST_ROWS, _MOST_ROWS = 2**14, 2**19  # the first fix a rate among a seventh of them within 0.01
+_FEWEST_DRAWN, _MOST_DRAWN = 2**12, 2**15
+_DRAWN_VALUES = 2**24
+
+
+def with_fit_record(
+    model: M, table: CodedTable, seed: int, bins: Sequence[Sequence[Binning]] = (), strength: Floats | None = None
+) -> M:
+    """`table` has kept its cells. `bins` are each network's, and `strength` ranks pairs if there are too many."""
+    schema, runner = table.schema, table.runner
+    rows = int(np.clip(2 * _WORK // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
+    block, binnings = table.sample(rows, stream(seed, "pairs")).blocks[0], counting_bins(schema, bins)
+    pairs = runner.task("pairs", _empty, block, binnings, None if strength is None else strength.astype(np.float16))
+    draws = int(np.clip(min(4 * table.rows, _DRAWN_VALUES // len(schema)), _FEWEST_DRAWN, _MOST_DRAWN))
+    drawn = runner.task("pairs", _drawn, model, pairs, draws, stream(seed, "drawn pairs"))
+    observed = runner.task("pairs", _observed, block, schema, pairs)
+    counts, found = runner.compute(
+        [observed, runner.task("pairs", misfits, schema, observed, drawn)], "Checking the fit"
+    )
+    return cast(M, _recorded(model, counts, found))
+
+
+def _cells(block: Block) -> list[Ints]:
+    return [block.cells(variable) for variable in range(len(block.codes))]
+
+
+def _empty(block: Block, binnings: tuple[Binning, ...], strength: Floats | None) -> PairCounts:
+    empty = PairCounts(binnings, np.empty((0, 2), np.int32))
+    return replace(empty, pairs=chosen_pairs(empty.sizes, empty.codes(_cells(block)), strength))
+
+
+def _observed(block: Block, schema: Schema, empty: PairCounts) -> PairCounts:
+    codes = empty.codes(cells := _cells(block))
+    return empty.counted(codes).summed(schema, codes, cells)
+
+
+def _drawn(model: JointModel, empty: PairCounts, rows: int, seed: int) -> PairCounts:
+    return empty.counted(empty.codes(model._inference.draw(rows, {}, Effort(seed=seed))))
+
+
+def _recorded(model: Any, counts: PairCounts, found: Ints) -> Any:
+    """A member shares its mixture's misfits, each of which a question confirms before it warns."""
+    members = (
+        {"members": tuple(_recorded(m, counts, found) for m in model.members)} if isinstance(model, Mixture) else {}
+    )
+    return replace(model, _training=replace(model._training, pairs=counts, misfits=found), **members)

@@ -1,0 +1,191 @@
+"""From a discretised table to CPDs of each form. This is where the steps in `structure/` and `parameters/` meet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgm_dask.core.arrays import Ints, normalised
+from pgm_dask.core.seeds import stream
+from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.coded_table import CodedTable
+from pgm_dask.network.case_counts import CaseCounts
+from pgm_dask.network.counts.column_trees import ordered_variables
+from pgm_dask.network.counts.reductions import count_cases
+from pgm_dask.network.cpds import CPD
+from pgm_dask.network.graph import Parents, parents_first
+from pgm_dask.network.knowledge import Knowledge, positions, refuse_large_tables
+from pgm_dask.network.parameters import nulls, tree_fit
+from pgm_dask.network.parameters.features import Features, all_features
+from pgm_dask.network.parameters.regression_fit import Plan, fit_regressions
+from pgm_dask.network.parameters.table_fit import Smoother, fit_tables
+from pgm_dask.network.structure import enrichment, midbn
+from pgm_dask.network.structure.additive_search import Ordered, search_additive
+from pgm_dask.network.structure.discretisation import Discretised
+from pgm_dask.network.structure.edge_gains import chance_level
+from pgm_dask.network.structure.midbn import Structure
+from pgm_dask.network.structure.rare_variables import with_rare_tables
+
+_REGRESSION_BINS = 64  # a draw weighs every bin, and a range's ends then fall within 2% of the rows
+_REGRESSION_ROWS = 2**18  # whose probabilities take 64 MB in a task
+_SEARCHED_ROWS = 2**16  # they show a correlation of 0.015
+_MOST_SPLITTABLE = 12
+_MOST_PARTNERS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    table: CodedTable  # coded by the CPDs' bins
+    cpds: Sequence[CPD]
+    counts: CaseCounts
+    chosen: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    bins: Discretised
+    knowledge: Knowledge
+    cpd: str
+    k: int
+    refine: bool
+    smooth: bool
+    seed: int
+
+    @cached_property
+    def structure(self) -> Structure:
+        """MidBN on the coarse bins. For other CPDs than tables it only suggests an order, so it may do less."""
+        table = self.bins.coarse
+        if self.cpd == "table":
+            refuse_large_tables(self.knowledge, table.schema, table.sizes)
+            return Structure(table, self.knowledge, self.k, self.refine, self.seed)
+        loose = replace(self.knowledge, required=[()] * len(table.schema))
+        return Structure(table, loose, self.k, self.refine, self.seed, perturbations=1)
+
+    def members(self, ensemble: int) -> list[Fitted]:
+        if self.cpd == "tree":
+            return self._with_trees(self._orders(ensemble, self.structure.parents))
+        if self.cpd == "regression":
+            table = self.bins.finer(self.bins.paying(_REGRESSION_BINS))
+            return [
+                self._with_regressions(table, order, ensemble)
+                for order in self._orders(ensemble, self.structure.acyclic[0])
+            ]
+        graphs = [self.structure.parents] if ensemble == 1 else self.structure.resampled(ensemble)
+        return [self._with_tables(self.bins.finer(bins), parents) for bins, parents in self.enriched(graphs)]
+
+    def enriched(self, graphs: Sequence[Parents]) -> list[tuple[dict[int, int], Parents]]:
+        """The bins and the parents of each graph's tables. Plain frequencies can afford no more of either."""
+        if not self.smooth:
+            return [({}, graph) for graph in graphs]
+        cells, wanted = self.bins.cells, self.bins.paying(enrichment.MOST_BINS)
+        enricher = cells.runner.share(
+            enrichment.Enricher(cells.schema, self.bins.binnings, self.bins.ladders, self.knowledge, self._partners)
+        )
+        (block,) = cells.sample(enrichment.SAMPLE_ROWS, stream(self.seed, "enrich")).blocks
+        tasks = [
+            cells.runner.task("search", enrichment.Enricher.enrich, enricher, block, graph, wanted, self.refine)
+            for graph in graphs
+        ]
+        return cells.runner.compute(tasks, "Adding weaker parents")
+
+    def _with_tables(self, table: CodedTable, parents: Parents) -> Fitted:
+        sample = (
+            self.structure.sample
+            if table is self.bins.coarse
+            else table.sample(midbn.SAMPLE_ROWS, stream(self.seed, "sample"))
+        )
+        marginals = [
+            normalised(binning.totals(v.smoothed)) for v, binning in zip(table.schema, table.binnings, strict=True)
+        ]
+        smoother = Smoother(self._features(sample) if self.smooth else None, marginals, self.knowledge.required)
+        return Fitted(table, *fit_tables(table, sample, parents, smoother, self.seed))
+
+    def _with_regressions(self, table: CodedTable, position: Ints, ensemble: int) -> Fitted:
+        sample = table.sample(_REGRESSION_ROWS, stream(self.seed, "sample"))
+        features, runner = self._features(sample), table.runner
+        if self.refine:
+            information = self.structure.dependence.information
+            task = runner.task(
+                "search", _search, sample.blocks[0], features, information, self.knowledge, position, ensemble == 1
+            )
+            (ordered,) = runner.compute([task], "Searching for parents and their order")
+        else:
+            kept = [
+                [p for p in own if position[p] < position[child]] for child, own in enumerate(self.structure.acyclic[0])
+            ]
+            families = [
+                dict.fromkeys([*required, *own]) for required, own in zip(self.knowledge.required, kept, strict=True)
+            ]
+            ordered = Ordered([tuple(sorted([*family][: self.knowledge.max_parents])) for family in families], position)
+        cpds: list[CPD] = [*fit_regressions(sample, self._plan(table, features, ordered), range(len(features)))]
+        if sample.rows < table.rows and self.refine:
+            cpds = with_rare_tables(table, cpds, self.structure.dependence, self.knowledge, _SEARCHED_ROWS)
+        return Fitted(table, cpds, count_cases(table, cpds))
+
+    def _with_trees(self, orders: list[Ints]) -> list[Fitted]:
+        """A tree need not split on a required parent, so a variable that has one gets a regression instead."""
+        structure, seed = self.structure, self.seed
+        table, sample = structure.table, structure.sample
+        if table.has_nulls:  # a tree needs whole rows, so the network of tables draws what is missing
+            filler = table.runner.share(replace(self, smooth=True)._with_tables(table, structure.parents).cpds)
+            table = table.map("fill", nulls.completed, filler, stream(seed, "fill"), label="Drawing nulls")
+            sample = table.sample(sample.rows, stream(seed, "sample"))
+        maker = tree_fit.TreeMaker(
+            table.sizes, ordered_variables(table), structure.dependence.information, self.knowledge
+        )
+        cost, strength = tree_fit.tune(sample, maker, orders, stream(seed, "hold-out"))
+        members: list[list[CPD]] = [
+            list(own) for own in tree_fit.grow_members(table, maker, orders, cost, strength * self.smooth)
+        ]
+        children = [child for child, required in enumerate(self.knowledge.required) if required]
+        for cpds, order in zip(members, orders, strict=True) if children else ():
+            plan = self._plan(table, self._features(sample), Ordered(self.knowledge.required, order))
+            for child, cpd in zip(children, fit_regressions(sample, plan, children), strict=True):
+                cpds[child] = cpd
+        chosen = {"parameter_cost": cost, "shrinkage": strength * self.smooth}
+        return [Fitted(structure.table, cpds, count_cases(structure.table, cpds), chosen) for cpds in members]
+
+    def _orders(self, ensemble: int, graph: Parents) -> list[Ints]:
+        """Each variable's position: as in the graph for one network, and at random for the members of a mixture."""
+        rng = np.random.default_rng(stream(self.seed, "orders"))
+        preferred = (
+            [parents_first(graph)] if ensemble == 1 else [rng.permutation(len(graph)).tolist() for _ in range(ensemble)]
+        )
+        return [positions(order, self.knowledge) for order in preferred]
+
+    def _plan(self, table: CodedTable, features: list[Features], ordered: Ordered) -> Plan:
+        """A regression's tree may also split on earlier variables that clearly go with its own."""
+        p_values, level, splittable = self.structure.dependence.p_values, chance_level(len(features)), []
+        for child, own in enumerate(ordered.parents):
+            earlier = [v for v in self._partners[child] if ordered.position[v] < ordered.position[child]]
+            others = [
+                v for v in earlier if self.knowledge.allowed[child, v] and p_values[child, v] < level and self.refine
+            ]
+            most = max(min(_MOST_SPLITTABLE, self.knowledge.max_parents), len(own))
+            splittable.append(tuple(dict.fromkeys([*own, *others]))[:most])
+        return Plan(features, ordered_variables(table), ordered.parents, self.knowledge.required, splittable, self.seed)
+
+    def _features(self, sample: CodedTable) -> list[Features]:
+        task = sample.runner.task(
+            "features", _features_in, sample.blocks[0], sample.schema, sample.binnings, self._partners
+        )
+        return sample.runner.compute([task], "Preparing features")[0]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _partners(self) -> Parents:
+        """For each variable, the others that share most information with it, strongest first."""
+        ranked = (
+            np.argsort(-row, kind="stable")[: _MOST_PARTNERS + 1].tolist()
+            for row in self.structure.dependence.information
+        )
+        return [tuple(other for other in row if other != v) for v, row in enumerate(ranked)]
+
+
+def _features_in(block: Block, schema: Any, binnings: Any, partners: Parents) -> list[Features]:
+    return all_features(schema, binnings, block.codes, partners)
+
+
+def _search(block: Block, *arguments: Any) -> Ordered:
+    return search_additive(block.codes[:, :: -(-block.rows // _SEARCHED_ROWS)], *arguments)
