@@ -18,6 +18,7 @@ from pgm_dask.asking.row_jobs import RowJob
 from pgm_dask.columns.variables import Labelled
 from pgm_dask.core.errors import DataError
 from pgm_dask.core.words import words_for
+from pgm_dask.engine.connecting import Connect
 from pgm_dask.tables.filters import Filter
 from pgm_dask.tables.opening import open_source
 from pgm_dask.tables.source import Source
@@ -60,11 +61,15 @@ class Answers:
 
 
 def rows_for(
-    model: Predictor, data: Any, storage_options: dict[str, Any] | None, filters: Sequence[Filter] = ()
+    model: Predictor,
+    data: Any,
+    storage_options: dict[str, Any] | None,
+    connect: Connect,
+    filters: Sequence[Filter] = (),
 ) -> Source:
     """The rows that a model is to answer, with its variables in its own types."""
     types = {name: variable.dtype for name, variable in model.variables.items()}
-    return open_source(data, storage_options=storage_options, filters=filters, types=types)
+    return open_source(data, storage_options=storage_options, filters=filters, types=types, connect=connect)
 
 
 def _either(first: Remarks, second: Remarks) -> Remarks:

@@ -1,7 +1,8 @@
 """The commands that write a folder of Parquet files: score, predict, impute, assign and sample."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from pgm_dask.cli.terminal import say
 from pgm_dask.core.storage import read_bytes
 
 if TYPE_CHECKING:
+    from pgm_dask.engine.connecting import Connect
     from pgm_dask.tables.source import Source
     from pgm_dask.tables.writing import Written
 
@@ -40,8 +42,8 @@ def score(
     from pgm_dask.asking.answered_tables import scores
 
     loaded = load_for("--surprise", "surprise" if surprise else "predict", model, storage)
-    job = _Job(model, output, workers, scheduler, storage, progress)
-    job.run(scores(loaded, surprise, prefix, method, seed).write, job.rows(loaded, data))
+    with _job(model, output, workers, scheduler, storage, progress) as job:
+        job.run(scores(loaded, surprise, prefix, method, seed).write, job.rows(loaded, data))
 
 
 def predict(
@@ -72,12 +74,12 @@ def predict(
     from pgm_dask.asking.answered_tables import predictions
 
     loaded = load_for("predict", "predict", model, storage)
-    job = _Job(model, output, workers, scheduler, storage, progress)
-    source = job.rows(loaded, data)
-    lacking = [name for name in loaded.variables if name not in source.schema.names]
-    targets = target or loaded.settings.get("targets") or lacking or loaded.variables
-    answers = predictions(loaded, targets, statistic, probabilities, prefix, method, seed)
-    job.run(answers.write, source)
+    with _job(model, output, workers, scheduler, storage, progress) as job:
+        source = job.rows(loaded, data)
+        lacking = [name for name in loaded.variables if name not in source.schema.names]
+        targets = target or loaded.settings.get("targets") or lacking or loaded.variables
+        answers = predictions(loaded, targets, statistic, probabilities, prefix, method, seed)
+        job.run(answers.write, source)
 
 
 def impute(
@@ -99,8 +101,8 @@ def impute(
     from pgm_dask.asking.answered_tables import imputations
 
     loaded = load_for("impute", "impute", model, storage)
-    job = _Job(model, output, workers, scheduler, storage, progress)
-    job.run(imputations(loaded, draw, method, seed).write, job.rows(loaded, data))
+    with _job(model, output, workers, scheduler, storage, progress) as job:
+        job.run(imputations(loaded, draw, method, seed).write, job.rows(loaded, data))
 
 
 def assign(
@@ -120,8 +122,8 @@ def assign(
     from pgm_dask.asking.answered_tables import Answers, Step
 
     loaded = load_for("assign", "assign", model, storage)
-    job = _Job(model, output, workers, scheduler, storage, progress)
-    job.run(Answers([Step(loaded._leaf_job, f"{prefix}leaf")]).write, job.rows(loaded, data))
+    with _job(model, output, workers, scheduler, storage, progress) as job:
+        job.run(Answers([Step(loaded._leaf_job, f"{prefix}leaf")]).write, job.rows(loaded, data))
 
 
 def sample(
@@ -146,7 +148,8 @@ def sample(
 
     loaded = load_for("sample", "sample", model, storage)
     frame = loaded._sample_lazily(n, evidence(loaded._schema, given or []), method=method, seed=seed)
-    _Job(model, output, workers, scheduler, storage, progress).run(write_parquet, frame)
+    with _job(model, output, workers, scheduler, storage, progress) as job:
+        job.run(write_parquet, frame)
 
 
 @dataclass(frozen=True)
@@ -155,23 +158,34 @@ class _Job:
 
     model: str
     output: str
-    workers: int | None
-    scheduler: str | None
+    connect: "Connect"
     storage: str | None
     progress: bool | None
 
     def rows(self, loaded: Any, data: list[str]) -> "Source":
         from pgm_dask.asking.answered_tables import rows_for
 
-        return rows_for(loaded, data, arguments.storage(self.storage))
+        return rows_for(loaded, data, arguments.storage(self.storage), self.connect)
 
     def run(self, write: Callable[..., "Written"], rows: Any) -> None:
-        from pgm_dask.engine.connecting import connected
-
         options = arguments.storage(self.storage)
         provenance = {"model_sha256": hashlib.sha256(read_bytes(self.model, options)).hexdigest()}
-        with connected(self.workers, self.scheduler) as client:
-            written = write(
-                rows, self.output, provenance=provenance, client=client, storage_options=options, progress=self.progress
-            )
+        written = write(
+            rows,
+            self.output,
+            provenance=provenance,
+            client=self.connect(),
+            storage_options=options,
+            progress=self.progress,
+        )
         say(written.sentence("Wrote", self.output))
+
+
+@contextmanager
+def _job(
+    model: str, output: str, workers: int | None, scheduler: str | None, storage: str | None, progress: bool | None
+) -> Iterator[_Job]:
+    from pgm_dask.engine.connecting import connected_on_demand
+
+    with connected_on_demand(workers, scheduler) as connect:
+        yield _Job(model, output, connect, storage, progress)

@@ -23,6 +23,8 @@ _DONE = "memory", "released", None  # the scheduler releases or forgets a result
 class ClusterRunner(Runner):
     """It leaves the cluster alone until it is first used, so that a mistake in the options never waits for workers."""
 
+    is_cluster = True
+
     def __init__(self, client: Client, progress: bool | None) -> None:
         super().__init__(progress)
         self._client = client

@@ -7,8 +7,9 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from pgm_dask.core import settings
@@ -18,6 +19,8 @@ from pgm_dask.engine.runner import Runner
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
+
+Connect = Callable[[], "Client | None"]  # gives a job's client, and is called only once there is work for it
 
 
 @contextmanager
@@ -51,6 +54,13 @@ def connected(workers: int | None = None, scheduler: str | None = None) -> Itera
     else:
         with _join(scheduler) as client:
             yield client
+
+
+@contextmanager
+def connected_on_demand(workers: int | None = None, scheduler: str | None = None) -> Iterator[Connect]:
+    """As `connected`, but nothing is started or joined before the first call."""
+    with ExitStack() as stack:
+        yield cache(lambda: stack.enter_context(connected(workers, scheduler)))
 
 
 def _start(workers: int) -> "LocalCluster":

@@ -24,6 +24,8 @@ _FAN_IN = 8
 class Runner:
     """Builds tasks, and runs them on Dask's threads."""
 
+    is_cluster = False
+
     def __init__(self, progress: bool | None) -> None:
         self.progress = progress
 

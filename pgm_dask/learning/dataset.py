@@ -109,7 +109,7 @@ def open_dataset(data: Any, options: CommonOptions) -> Iterator[Dataset]:
     """On the way out it frees what the job held, and refuses the result if the input has changed."""
     for option in options.keys() - CommonOptions.__optional_keys__:
         raise SettingsError(f"There is no option {option!r}. {suggestion(option, CommonOptions.__optional_keys__)}")
-    source = open_source(data, storage_options=options.get("storage_options"))
+    source = open_source(data, storage_options=options.get("storage_options"), connect=lambda: options.get("client"))
     with single_threaded_blas(), open_runner(options.get("client"), options.get("progress")) as runner:
         yield Dataset(source, runner, options)
     source.check_unchanged()

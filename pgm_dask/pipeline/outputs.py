@@ -1,30 +1,28 @@
 """A run's last steps: the scores and the report of the published model, written if missing or out of date."""
 
-from collections.abc import Callable
-from typing import Any
-
 import pgm_dask
 from pgm_dask.asking.answered_tables import rows_for, scores
 from pgm_dask.core.storage import filesystem_of, without_credentials
+from pgm_dask.engine.connecting import Connect
 from pgm_dask.pipeline.pipeline_file import Pipeline, Table
 from pgm_dask.pipeline.store import Run, Store, fingerprint
 from pgm_dask.tables.files import explained
 from pgm_dask.tables.writing import Written
 
 
-def write_scores(pipeline: Pipeline, store: Store, run: Run, client: Callable[[], Any]) -> Written | None:
+def write_scores(pipeline: Pipeline, store: Store, run: Run, connect: Connect) -> Written | None:
     """Returns what was written, if anything."""
     if (table := pipeline.score) is None:
         return None
     model, options = store.published_model(), pipeline.storage_options
-    source = rows_for(model, table["path"], options, table["filters"])
+    source = rows_for(model, table["path"], options, connect, table["filters"])
     provenance, files = {"run": run.name, "model_sha256": run.record["model_sha256"]}, source.files()
     stamp, earlier = fingerprint(provenance["model_sha256"], table, [vars(f) for f in files]), store.recall("scores")
     if earlier == stamp and all(file.version for file in files) and _exists(table, pipeline):
         return None
     answers = scores(model, table["surprise"], table["prefix"])
     store.remember("scores", "")  # a kill may leave either the old output or the new
-    written = answers.write(source, table["output"], provenance, client=client(), storage_options=options)
+    written = answers.write(source, table["output"], provenance, client=connect(), storage_options=options)
     store.remember("scores", earlier if written.kept_earlier else stamp)
     return written
 

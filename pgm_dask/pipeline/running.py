@@ -2,10 +2,9 @@
 
 import platform
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +15,7 @@ from pgm_dask.core.errors import PgmError
 from pgm_dask.core.model_file import to_bytes
 from pgm_dask.core.storage import without_credentials
 from pgm_dask.core.words import counted
-from pgm_dask.engine.connecting import connected, open_runner
+from pgm_dask.engine.connecting import Connect, connected_on_demand, open_runner
 from pgm_dask.pipeline import evaluation, outputs
 from pgm_dask.pipeline.alerts import examine
 from pgm_dask.pipeline.changes import changes
@@ -37,16 +36,18 @@ class RunResult:
 
 def run_pipeline(pipeline: Pipeline, log: Log, *, force: bool) -> RunResult:
     """With `force`, it learns from unchanged input too, and publishes whatever the comparison and alerts say."""
-    with open_store(pipeline.publish, pipeline.storage_options, log) as store, ExitStack() as stack:
-        client = cache(lambda: stack.enter_context(connected(**pipeline.cluster)))  # started only if there is work
-        return _Steps(pipeline, store, client, log, force).run()
+    with (
+        open_store(pipeline.publish, pipeline.storage_options, log) as store,
+        connected_on_demand(**pipeline.cluster) as connect,
+    ):
+        return _Steps(pipeline, store, connect, log, force).run()
 
 
 @dataclass
 class _Steps:
     pipeline: Pipeline
     store: Store
-    client: Callable[[], Any]
+    connect: Connect
     log: Log
     force: bool
     timings: dict[str, float] = field(default_factory=dict)  # seconds
@@ -72,7 +73,9 @@ class _Steps:
     def _read(self) -> tuple[Source, dict[str, Any]]:
         pipeline, filters = self.pipeline, self.pipeline.input["filters"]
         with self._timed("read"):
-            source = open_source(pipeline.input["path"], storage_options=pipeline.storage_options, filters=filters)
+            source = open_source(
+                pipeline.input["path"], storage_options=pipeline.storage_options, filters=filters, connect=self.connect
+            )
         if pipeline.report and "target" in pipeline.report:
             settings.names("target under [report]", pipeline.report["target"], source.schema.names)
         margin = pipeline.evaluate["margin"]
@@ -112,7 +115,7 @@ class _Steps:
         return run
 
     def _learn_and_evaluate(self, run: Run, source: Source, previous: Run | None) -> None:
-        pipeline, client = self.pipeline, self.client()
+        pipeline, client = self.pipeline, self.connect()
         published = self.store.published_model() if previous else None
         with self._timed("hold_out"), open_runner(client, None) as runner:
             split = hold_out(runner, source, pipeline, run, previous)
@@ -155,7 +158,7 @@ class _Steps:
     def _write_outputs(self, current: Run) -> list[str]:
         """Returns what deserves a look."""
         with self._timed("score"):
-            written = outputs.write_scores(self.pipeline, self.store, current, self.client)
+            written = outputs.write_scores(self.pipeline, self.store, current, self.connect)
         output = without_credentials(self.pipeline.score["output"]) if self.pipeline.score else ""
         if written and not written.kept_earlier:
             self.log(f"Scored {counted(written.rows, 'row')} into {output}")

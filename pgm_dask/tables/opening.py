@@ -9,6 +9,7 @@ import pandas as pd
 
 from pgm_dask.core import settings
 from pgm_dask.core.errors import DataError
+from pgm_dask.engine.connecting import Connect
 from pgm_dask.tables import partitions
 from pgm_dask.tables.csv_source import CsvSource
 from pgm_dask.tables.dask_source import DaskSource
@@ -55,10 +56,12 @@ def open_source(
     storage_options: Mapping[str, Any] | None = None,
     filters: Sequence[Filter] | None = None,
     types: ModelTypes | None = None,
+    connect: Connect = lambda: None,
 ) -> Source:
     """Finds the files and the schema of `data`. Only rows that pass all `filters` are read.
 
     With a model's `types`, what is stored without a type is read in those, and other columns stay as written.
+    The footers of many files are read on the client that `connect` gives, or else on the current one.
     """
     filters, storage_options = checked(() if filters is None else filters), storage_options or {}
     if isinstance(data, Source):
@@ -77,6 +80,6 @@ def open_source(
         )
     urls = [os.fspath(url) for url in given]
     if len(urls) == 1 and (snapshot := snapshot_at(urls[0], storage_options)):
-        return LakeSource(snapshot, filters, types)
+        return LakeSource(snapshot, filters, types, connect)
     listing = Listing(urls, storage_options)
-    return (FolderSource if listing.is_parquet else CsvSource)(listing, filters, types)
+    return FolderSource(listing, filters, types, connect) if listing.is_parquet else CsvSource(listing, filters, types)

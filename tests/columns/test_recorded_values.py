@@ -178,3 +178,15 @@ def test_abrupt_ends_keep_almost_nothing_past_them_yet_rule_nothing_out(learn):
 def test_ordinary_columns_draw_no_warning(learn, table):
     with warnings.catch_warnings(action="error"):
         learn(table.iloc[:, :6], **({"max_leaves": 2} if learn is pgm.learn_jpt else {}))
+
+
+@pytest.mark.parametrize(
+    ("learner", "options"), [(pgm.learn_bn, {}), (pgm.learn_jpt, {}), (pgm.learn_jpt, {"min_leaf": 0.01})]
+)
+def test_a_group_is_lent_nothing_of_another_groups_tail(learner, options):
+    rng = np.random.default_rng(1)
+    firm = rng.random(ROWS) < 0.05
+    rows = pd.DataFrame({"firm": firm, "amount": rng.lognormal(np.where(firm, 10, 3), np.where(firm, 2.5, 1))})
+    small = rows.amount[~firm]
+    mean = learner(rows, **options).posterior("amount", given={"firm": False}).mean()
+    assert mean == pytest.approx(small.mean(), abs=2 * small.sem())

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pgm_dask import DataError, DataWarning
+from pgm_dask import DataError, DataWarning, learn_jpt
+from pgm_dask.tables.files import File
 from pgm_dask.tables.opening import open_source
+from pgm_dask.tables.parquet import footers
 
 
 def write(path, columns, **options):
@@ -267,3 +269,19 @@ def test_the_files_of_other_writers_read_as_arrow_reads_them(shared, read):
                 assert table[name].equals(expected[name]), (path, name)
     spark = read(shared / "parquet-testing" / "int96_from_spark.parquet")
     assert spark[0][2].as_py().year == 9999
+
+
+def test_workers_read_the_footers_of_many_files(tmp_path, read, client, monkeypatch):
+    monkeypatch.setattr(footers, "_FILES_A_TASK", 2)
+    for number in range(7):  # one has no values, under a type of its own
+        x = pa.array([number, 10], pa.int64()) if number != 3 else pa.nulls(2, pa.string())
+        pq.write_table(pa.table({"file": [number] * 2, "x": x}), tmp_path / f"{number}.parquet")
+    filters = [("file", ">", 1)]
+    expected, opened, open_file = read(tmp_path, filters=filters), [], File.open
+    with monkeypatch.context() as patch:
+        patch.setattr(File, "open", lambda file: opened.append(file.path) or open_file(file))
+        source = open_source(tmp_path, filters=filters, connect=lambda: client)
+    assert opened == [str(tmp_path / "0.parquet")] and read(source) == expected and len(expected) == 10
+    (tmp_path / "5.parquet").write_bytes(b"PAR1 and no more")
+    with pytest.raises(DataError, match=r"5\.parquet has no Parquet footer"):
+        learn_jpt(tmp_path, client=client)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgm_dask.columns.binning import Binning, is_ordered
+from pgm_dask.columns.far_values import damping
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
@@ -20,6 +21,8 @@ _RAW_PIECE_LOSS = 2.0  # nats over all of a leaf's rows: without smoothing, a fi
 _FEW_LABELS = 64  # up to this many, each is stored
 _LABELS_STORED = 2**21  # beyond it, at most this many over all leaves
 _TELLING_RATIO = 1.5  # and only those whose share differs from the whole table's by this factor
+_HEAVY_REACH = 50  # times the range of the middle 80%: there, one stray row in 2,500 moves a mean by its standard error
+_MOST_TAILS = 8  # each costs a pass over the leaves for every label column
 _UNSMOOTHED = Smoothing(0.1)  # for a leaf that never saw a variable: all but exactly its parent's frequencies
 
 
@@ -76,16 +79,25 @@ def cells_of(index: int, variable: Variable, binning: Binning, counts: Counts, s
 
 
 def fit_pieces(
-    index: int, variable: Variable, binning: Binning, walk: Walk, counts: Counts, smoothing: Smoothing | None
-) -> Pieces:
-    """Without smoothing, a leaf has its own frequencies, or its parent's if it never saw the variable."""
+    index: int, variable: Variable, binning: Binning, walk: Walk, counts: Counts, smoothing: Smoothing | None,
+    tails: Sequence[tuple[Floats, Counts]] = (),
+) -> Pieces:  # fmt: skip
+    """Without smoothing, a leaf has its own frequencies, or its parent's if it never saw the variable.
+
+    `tails` are the positions and counts of the `heavy_tails`. A leaf far out in one is lent little of a label that
+    has no rows there, or that label's mean would be the tail's.
+    """
     layout = cells_of(index, variable, binning, counts, smoothing is not None)
     leaf_ranges = walk.leaf_ranges[walk.is_leaf]
     rows = np.diff(offsets(counts.counts)[counts.starts[leaf_ranges]]).ravel()
     lengths, knots, heights = [], [], []
+    is_damped = smoothing and tails and not isinstance(variable, Gridded) and variable.size <= _FEW_LABELS
+    factors = _tail_factors(_dense(counts, leaf_ranges, variable.size), leaf_ranges, tails) if is_damped else None
     step = max(_CELLS_AT_ONCE // variable.size, 1)
     for batch, masses in enumerate(Smoother(walk, layout, counts).leaves(smoothing or _UNSMOOTHED, step)):
         leaves = slice(batch * step, (batch + 1) * step)
+        if factors is not None:
+            masses = normalised(masses * factors[leaves])
         if not smoothing:
             own = normalised(_dense(counts, leaf_ranges[leaves], variable.size))
             masses = np.where(rows[leaves, None] > 0, own, masses)
@@ -103,6 +115,29 @@ def fit_pieces(
     pieces = Pieces(layout.base, offsets(np.concatenate(lengths)), np.concatenate(knots), np.concatenate(heights))
     # Only the rows that have the variable say what its marginal is; the others may well lie in other leaves.
     return pieces.raked(normalised(rows + 1e-3)) if smoothing else pieces
+
+
+def heavy_tails(schema: Schema) -> dict[int, Floats]:
+    """The `scaled_positions` of the numbers whose furthest cell could swamp a group's mean, by variable."""
+    reaches = {}
+    for index, variable in enumerate(schema):
+        if isinstance(variable, Gridded):
+            positions = scaled_positions(variable)
+            weights = variable.smoothed[: len(positions)]
+            low, high = np.quantile(positions, [0.1, 0.9], weights=weights, method="inverted_cdf")
+            reaches[index] = (high - low) / (np.ptp(positions) or np.nan)
+    heavy = sorted((index for index in reaches if reaches[index] < 1 / _HEAVY_REACH), key=reaches.__getitem__)
+    return {index: scaled_positions(schema[index]) for index in heavy[:_MOST_TAILS]}
+
+
+def _tail_factors(own: Floats, leaf_ranges: Ints, tails: Sequence[tuple[Floats, Counts]]) -> Floats:
+    """(leaves, labels) factors, from the labels' `own` counts in that shape."""
+    factors = np.ones(own.shape)
+    for positions, counts in tails:
+        rows = _dense(counts, leaf_ranges, len(positions) + 1)[:, :-1]  # None may follow the numbers
+        means = rows @ positions / np.maximum(rows.sum(axis=1), 1)
+        factors = np.minimum(factors, damping(means, own.T).T)
+    return np.where(own.any(axis=1, keepdims=True), factors, 1.0)
 
 
 def _dense(counts: Counts, leaf_ranges: Ints, size: int) -> Floats:

@@ -16,7 +16,7 @@ from pgm_dask.jpt.kernels.smoothing import Smoothing, Walk
 from pgm_dask.jpt.learning.forests import Forest, ForestSearch
 from pgm_dask.jpt.learning.growth import GrownTree, sorted_rows
 from pgm_dask.jpt.learning.leaf_counts import LeafCounts, count_leaves
-from pgm_dask.jpt.learning.leaf_marginals import fit_pieces, walk_of
+from pgm_dask.jpt.learning.leaf_marginals import fit_pieces, heavy_tails, walk_of
 from pgm_dask.jpt.learning.linking import Layout, fit_links, joined_links, lay_out_links
 from pgm_dask.jpt.links import Links
 from pgm_dask.jpt.pieces import Pieces
@@ -48,7 +48,8 @@ def fit_leaves(
         return fit_leaves(table, sample, tree.pruned(holds), min_leaf, smoothing, forests)
     partition, nodes = grown.pruned(holds)
     walk, variables = runner.share(walk_of(partition, grown.leaf_ranges[nodes])), range(len(table.schema))
-    pieces = by_variable(table, "leaves", _fit_variable, variables, walk, counts, smoothing, label="Fitting leaves")
+    shared = walk, counts, smoothing, heavy_tails(table.schema)
+    pieces = by_variable(table, "leaves", _fit_variable, variables, *shared, label="Fitting leaves")
     plain = JointTree(partition, table.binnings, rows[nodes[partition.leaves]], tuple(pieces))
     if not forests:
         return plain
@@ -68,7 +69,7 @@ def fit_trial(
     layouts = lay_out_links(block, tree, rows, forests, leaves, 1.0)
     counts = count_leaves(block, tree, [v.size for v in schema], block.rows, rows.order, _forests([layouts]))
     walk = walk_of(partition, partition.leaf_ranges)
-    pieces = [_fit_variable(v, schema[v], binnings[v], walk, counts, smoothing) for v in range(len(schema))]
+    pieces = [_fit_variable(v, schema[v], binnings[v], walk, counts, smoothing, {}) for v in range(len(schema))]
     plain = JointTree(partition, tuple(binnings), counts.rows, tuple(pieces))
     return replace(plain, links=joined_links([_fit_run(layouts, counts, leaves, _bin_masses(plain, leaves), forests)]))
 
@@ -86,9 +87,11 @@ def _forests(layouts: list[list[Layout]]) -> list[Forest]:
 
 
 def _fit_variable(
-    index: int, variable: Variable, binning: Binning, walk: Walk, counts: LeafCounts, smoothing: Smoothings
-) -> Pieces:
-    return fit_pieces(index, variable, binning, walk, counts.of(index), smoothing[index] if smoothing else None)
+    index: int, variable: Variable, binning: Binning, walk: Walk, counts: LeafCounts, smoothing: Smoothings,
+    tails: dict[int, Floats],
+) -> Pieces:  # fmt: skip
+    own, others = smoothing[index] if smoothing else None, [(tails[v], counts.of(v)) for v in tails]
+    return fit_pieces(index, variable, binning, walk, counts.of(index), own, others)
 
 
 def _bin_masses(tree: JointTree, leaves: Ints) -> Floats:

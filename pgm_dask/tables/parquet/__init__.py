@@ -1,1 +1,1 @@
-"""Reads Parquet: footers on the driver, row groups in tasks."""
+"""Reads Parquet: `footers` first, from which `parquet_source` plans the tiles that `decoding` reads."""

@@ -1,12 +1,15 @@
-"""What Parquet files say of themselves, without their values being read."""
+"""What Parquet files say of themselves, without their values being read. `parquet_source` plans its tiles by that.
+
+Where there are many files and a cluster, its workers read the footers, and the driver gets only these summaries.
+"""
 
 import base64
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +18,7 @@ import pyarrow.parquet as pq
 
 from pgm_dask.core.errors import DataError
 from pgm_dask.core.storage import REQUESTS_AT_ONCE
+from pgm_dask.engine.connecting import Connect, open_runner
 from pgm_dask.tables import schemas
 from pgm_dask.tables.files import File
 from pgm_dask.tables.filters import Bounds
@@ -22,12 +26,12 @@ from pgm_dask.tables.filters import Bounds
 T = TypeVar("T")
 Naming = Callable[[pa.Field], str | None]  # the table's name for a file's column; None if it was dropped
 
-_SMALL_FILE_BYTES = 200_000
+_SMALL_FILE_BYTES = 200_000  # up to this size a file's columns are taken to be equally large
+_FILES_A_TASK = 128  # about 0.1 s of work, several times what a task costs
 
 
 @dataclass(frozen=True)
 class Footer:
-    file: File
     schema: pa.Schema  # with pandas' notes, and the file's own names
     names: frozenset[str]  # of its columns, in the table
     renamed: dict[str, str]  # what the file calls a column, where that differs
@@ -43,9 +47,20 @@ def open_parquet(handle: Any, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(handle, coerce_int96_timestamp_unit="us", page_checksum_verification=True, **options)
 
 
-def read_footers(files: Sequence[File], bounded: Container[str], name_of: Naming | None = None) -> list[Footer]:
+def read_footers(
+    files: Sequence[File], bounded: Container[str], connect: Connect, name_of: Naming | None = None
+) -> list[Footer]:
     """`bounded` are the columns whose statistics are wanted."""
-    return _for_each(partial(_read_footer, bounded, name_of), files)
+    return _in_batches(partial(_read_footers, bounded, name_of), files, connect)
+
+
+def _read_footers(bounded: Container[str], name_of: Naming | None, files: Sequence[File]) -> list[Footer]:
+    """Neighbours with equal schemas share one, so that a pickle holds it once."""
+    footers = _for_each(partial(_read_footer, bounded, name_of), files)
+    for index in range(1, len(footers)):
+        if footers[index].schema.equals(before := footers[index - 1].schema, check_metadata=True):
+            footers[index] = replace(footers[index], schema=before)
+    return footers
 
 
 def _read_footer(bounded: Container[str], name_of: Naming | None, file: File) -> Footer:
@@ -61,7 +76,6 @@ def _read_footer(bounded: Container[str], name_of: Naming | None, file: File) ->
         # A look at every column chunk costs as much as reading a small file.
         sizes = _variable_sizes(parquet, groups) if file.record.size > _SMALL_FILE_BYTES else {}
         return Footer(
-            file=file,
             schema=schema,
             names=_shared(frozenset(names.values())),
             renamed={name: own for own, name in names.items() if name != own},
@@ -90,24 +104,32 @@ def bounds_of(footers: Sequence[Footer], field: pa.Field) -> Bounds:
     return Bounds(pa.concat_arrays(lows), pa.concat_arrays(highs), np.concatenate(has_nulls))
 
 
-def common_schema(footers: Sequence[Footer]) -> pa.Schema:
+def common_schema(files: Sequence[File], footers: Sequence[Footer], connect: Connect) -> pa.Schema:
     """Writers guess a type for a column without values, so a file has a say only on the columns that it fills."""
-    footers = [footer for footer in footers if sum(footer.rows)] or footers[:1]
-    runs = [list(run) for _, run in groupby(footers, lambda footer: footer.schema)]
+    filled = [pair for pair in zip(files, footers, strict=True) if sum(pair[1].rows)] or [(files[0], footers[0])]
+    files, footers = zip(*filled, strict=True)
+    runs = groupby(filled, lambda pair: pair[1].schema)
+    named = [(next(run)[0].record.path, schema) for schema, run in runs]
     types: dict[str, pa.DataType] = {}
-    disputed = {
-        field.name for run in runs for field in run[0].schema if types.setdefault(field.name, field.type) != field.type
-    }
-    if disputed:
-        blanks = _for_each(partial(_blank_columns, disputed), [footer.file for footer in footers])
+    if disputed := {f.name for _, schema in named for f in schema if types.setdefault(f.name, f.type) != f.type}:
+        blanks = _in_batches(partial(_for_each, partial(_blank_columns, disputed)), files, connect)
         named = [
-            (footer.file.record.path, schemas.untyped(footer.schema, blank))
-            for footer, blank in zip(footers, blanks, strict=True)
+            (file.record.path, schemas.untyped(footer.schema, blank))
+            for (file, footer), blank in zip(filled, blanks, strict=True)
         ]
-    else:
-        named = [(run[0].file.record.path, run[0].schema) for run in runs]
     ranges = {name: pa.int64() for footer in footers for name in footer.ranges}
     return schemas.unify([*named, ("the index", pa.schema(ranges))])
+
+
+def _in_batches(function: Callable[[Sequence[File]], list[T]], files: Sequence[File], connect: Connect) -> list[T]:
+    """function(files), as a task for each batch of them if they are many and there is a cluster."""
+    if len(files) > 2 * _FILES_A_TASK:
+        with open_runner(connect(), None) as runner:
+            if runner.is_cluster:
+                batches = [files[start : start + _FILES_A_TASK] for start in range(0, len(files), _FILES_A_TASK)]
+                tasks = [runner.task("footers", function, batch) for batch in batches]
+                return list(chain.from_iterable(runner.compute(tasks, "Reading footers")))
+    return function(files)
 
 
 def _for_each(function: Callable[[File], T], files: Sequence[File]) -> list[T]:

@@ -4,6 +4,7 @@ It plans tiles from the `footers`, and hands each to `decoding`. A part is a row
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, compress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pgm_dask.core.errors import DataError
+from pgm_dask.engine.connecting import Connect
 from pgm_dask.tables import hive, schemas, spelling
 from pgm_dask.tables.files import File, FileRecord
 from pgm_dask.tables.filters import Filter, RowFilter
@@ -25,7 +27,7 @@ from pgm_dask.tables.source import ModelTypes
 from pgm_dask.tables.tiling import NARROWEST, Segment
 
 _CHUNK_BYTES = 1_000  # what a column of one row group costs beside its values
-_SAMPLE_ROWS = 256
+_SAMPLE_ROWS = 256  # that show how long text is; a tile's size need only be roughly right
 
 
 class _RowGroup(NamedTuple):
@@ -35,17 +37,18 @@ class _RowGroup(NamedTuple):
 
 
 class ParquetSource(SizedSource):
-    """`keys` has a row for each footer, with the columns that its file does not store. Filters on them are not here."""
+    """`keys` has a row for each file, with the columns that it does not store. Filters on those are not here."""
 
     def __init__(
         self,
+        files: list[File],
         footers: list[Footer],
         keys: pa.Table,
         schema: pa.Schema,
         filters: Sequence[Filter],
         types: ModelTypes | None,
     ) -> None:
-        self._footers, self._keys = footers, keys
+        self._files, self._footers, self._keys = files, footers, keys
         self.schema = schemas.with_uuids_as_text(schema, None if types is None else {*types, *_columns_in(filters)})
         self._groups = [
             _RowGroup(file, number, first_row)
@@ -60,7 +63,7 @@ class ParquetSource(SizedSource):
         super().__init__("read-parquet", rows.tolist(), row_filter, passing)
 
     def files(self) -> list[FileRecord]:
-        return [footer.file.record for footer in self._footers]
+        return [file.record for file in self._files]
 
     def _sizes(self, schema: pa.Schema, *, encoded: bool) -> NDArray[np.float64]:
         widths = np.array([_width(stored) for stored in schema.types])
@@ -98,7 +101,7 @@ class ParquetSource(SizedSource):
         group, rows = self._groups[segments[0].part], sum(segment.rows for segment in segments)
         footer, start = self._footers[group.file], group.first_row + segments[0].start
         return Piece(
-            file=footer.file,
+            file=self._files[group.file],
             groups=sorted({self._groups[segment.part].number for segment in segments}),
             skip=segments[0].start,
             rows=rows,
@@ -110,20 +113,21 @@ class ParquetSource(SizedSource):
 
 
 class FolderSource(ParquetSource):
-    def __init__(self, listing: Listing, filters: Sequence[Filter], types: ModelTypes | None) -> None:
+    def __init__(self, listing: Listing, filters: Sequence[Filter], types: ModelTypes | None, connect: Connect) -> None:
         self.name, self._listing, self._filters, self._types = listing.name, listing, filters, types
-        [self._first] = read_footers(listing.files[:1], _columns_in(filters))
+        [self._first] = read_footers(listing.files[:1], _columns_in(filters), connect)
         files, keys = self._chosen(listing.files)
-        footers = [self._first] if files == listing.files[:1] else read_footers(files, _columns_in(filters))
+        is_first = files == listing.files[:1]
+        footers = [self._first] if is_first else read_footers(files, _columns_in(filters), connect)
         # A key that some files store is a column like any other there.
         on_rows = [one for one in filters if one[0] not in keys.column_names or any(one[0] in f.names for f in footers)]
-        stored = common_schema(footers or [self._first])
+        stored = common_schema(files or listing.files[:1], footers or [self._first], connect)
         schema = schemas.unify([("the files", stored), ("the folder names", keys.schema)])
-        super().__init__(footers, keys, schema, on_rows, types)
+        super().__init__(files, footers, keys, schema, on_rows, types)
         self.pandas_types = schemas.recorded_types(self._first.schema, self.schema)
 
     def check_unchanged(self) -> None:
-        require_same([footer.file for footer in self._footers], self._chosen(self._listing.list_again())[0])
+        require_same(self._files, self._chosen(self._listing.list_again())[0])
 
     def _chosen(self, files: list[File]) -> tuple[list[File], pa.Table]:
         text = schemas.recorded_text(self._first.schema)
@@ -135,18 +139,23 @@ class FolderSource(ParquetSource):
 class LakeSource(ParquetSource):
     """A snapshot's files never change, so other programs may write to the table meanwhile."""
 
-    def __init__(self, snapshot: Snapshot, filters: Sequence[Filter], types: ModelTypes | None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, filters: Sequence[Filter], types: ModelTypes | None, connect: Connect
+    ) -> None:
         self.name, self.snapshot, self.pandas_types = snapshot.name, snapshot.version, {}
         files, keys = _passing(snapshot.files, snapshot.keys, filters)
-        footers = read_footers(files, _columns_in(filters), partial(_name_in, snapshot))
-        for footer in footers:
+        naming = partial(
+            _name_in, replace(snapshot, files=[], keys=snapshot.keys.schema.empty_table())
+        )  # it travels in tasks
+        footers = read_footers(files, _columns_in(filters), connect, naming)
+        for file, footer in zip(files, footers, strict=True):
             for name in sorted(snapshot.required - footer.names):
                 raise DataError(
-                    f"{footer.file.record.path} lacks the column {name!r}, which the table would fill from a default "
+                    f"{file.record.path} lacks the column {name!r}, which the table would fill from a default "
                     "or a partition value. pgm-dask does not read those: rewrite the table's data files."
                 )
         on_rows = [one for one in filters if one[0] not in keys.column_names]
-        super().__init__(footers, keys, schemas.unify([(self.name, snapshot.schema)]), on_rows, types)
+        super().__init__(files, footers, keys, schemas.unify([(self.name, snapshot.schema)]), on_rows, types)
 
 
 def _name_in(snapshot: Snapshot, field: pa.Field) -> str | None:
