@@ -54,6 +54,9 @@ class Inference(RowInference, Protocol):
     def posterior(self, variable: int, evidence: Evidence, effort: Effort) -> Floats:
         """P(cell | evidence), the variable's own weights included. All zeros if any of the evidence is impossible."""
 
+    def posteriors(self, evidence: Evidence, effort: Effort) -> list[Floats]:
+        """`posterior` of every variable, for about the cost of one."""
+
     def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
         """Up to k assignments (a cell per variable) with log(probability x the peaks of their cells), best first.
 

@@ -28,6 +28,13 @@ class MixtureInference:
                 total += share * member.posterior(variable, evidence, effort)
         return total
 
+    def posteriors(self, evidence: Evidence, effort: Effort) -> list[Floats]:
+        totals: list[Floats] = [np.zeros(variable.size) for variable in self._schema]
+        for member, share in zip(self._members, from_logs(self._log_masses(evidence, effort)), strict=True):
+            for total, cells in zip(totals, member.posteriors(evidence, effort) if share else (), strict=False):
+                total += share * cells
+        return totals
+
     def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
         """The members' best, ranked by the whole mixture. An assignment that is no member's favourite is missed."""
         effort.sampled(0.0)

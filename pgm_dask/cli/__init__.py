@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import pgm_dask
-from pgm_dask.cli import check_command, learn_command, model_commands, pipeline_commands, table_commands
+from pgm_dask.cli import check_command, learn_command, model_commands, pipeline_commands, serve_command, table_commands
 from pgm_dask.cli.terminal import tell
 from pgm_dask.core.errors import PgmError
 
@@ -33,7 +33,7 @@ for command in (
         table_commands.assign,
         table_commands.sample,
     ),
-    *(pipeline_commands.run, pipeline_commands.rollback),
+    *(serve_command.serve, pipeline_commands.run, pipeline_commands.rollback),
 ):
     app.command()(command)
 

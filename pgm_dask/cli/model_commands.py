@@ -7,7 +7,7 @@ from typer import Argument, Option
 import pgm_dask
 from pgm_dask.cli import arguments
 from pgm_dask.cli.paths import load_for, require_writable
-from pgm_dask.cli.terminal import say_json
+from pgm_dask.cli.terminal import say_json, tell
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
@@ -30,15 +30,12 @@ def query(
     \b
       pgm-dask query flights.pgm arr_delay --given 'origin=JFK' --given 'dep_delay>=30'
     """
-    from pgm_dask.asking.facts import facts
-    from pgm_dask.asking.given import evidence
-    from pgm_dask.asking.mixture import after
+    from pgm_dask.asking.facts import answer
     from pgm_dask.cli import posteriors
 
-    loaded = load_for("query", "posterior", model, storage)
-    loaded = after(loaded, evidence(loaded._schema, do)) if do else loaded
-    posterior = loaded.posterior(variable, evidence(loaded._schema, given or []), method=method, seed=seed)
-    found = facts(loaded.variables[variable], posterior, given or []) | ({"do": do} if do else {})
+    found = answer(load_for("query", "posterior", model, storage), variable, given or [], do or [], method, seed)
+    for warning in found.get("warnings", ()):
+        tell(f"Warning: {warning}")
     (say_json if json else posteriors.show)(found)
 
 

@@ -1,7 +1,10 @@
 """What pgm-dask raises and warns. Every message names the file, column or option, and the remedy."""
 
+import bisect
 import difflib
 from collections.abc import Iterable
+
+_COMPARED = 500  # known values on either side of an unknown one, in alphabetical order
 
 
 class PgmError(Exception):
@@ -95,5 +98,9 @@ class FitWarning(UserWarning):
 def suggestion(unknown: object, known: Iterable[object]) -> str:
     """A sentence that names the closest known value."""
     by_text = {str(value).casefold(): value for value in known}
-    closest = difflib.get_close_matches(str(unknown).casefold(), by_text, n=1, cutoff=0)
+    wanted, texts = str(unknown).casefold()[:200], list(by_text)
+    if len(texts) > 2 * _COMPARED:  # comparing is slow, and a column may have 250,000 labels
+        place = bisect.bisect(texts := sorted(texts), wanted)
+        texts = texts[max(place - _COMPARED, 0) : place + _COMPARED]
+    closest = difflib.get_close_matches(wanted, texts, n=1, cutoff=0)
     return f"Did you mean {by_text[closest[0]]!r}?" if closest else ""

@@ -37,6 +37,8 @@ class Bins:
         unit = _time_unit(least) if variable.axis.is_time else 1
         widths = _ROUND_WIDTHS * 10.0 ** math.floor(math.log10(least / unit)) * unit
         width = widths[min(np.searchsorted(widths, least), len(widths) - 1)]
+        if variable.step and abs((steps := width / variable.step) - round(steps)) > 1e-6 and steps < 20:
+            width = math.ceil(steps) * variable.step  # or bars would hold two values and three by turns
         edges = np.arange(math.floor(low / width), math.floor(high / width) + 2) * width
         return cls(event, edges - variable.step / 2)
 

@@ -1,26 +1,31 @@
 """Distributions as the few numbers that the page's script draws."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from pgm_dask.columns import summaries
-from pgm_dask.columns.events import LineEvent, whole
+from pgm_dask.columns.axis import python_values
+from pgm_dask.columns.conditions import event_of
+from pgm_dask.columns.events import Event, LineEvent, both, whole
+from pgm_dask.columns.ranges import Between
 from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.words import counted, figure, label, percent
+from pgm_dask.core.words import counted, figure, label, percent, words_for
 from pgm_dask.drawing.bars import Bins, label_names, label_shares, shown_labels
 
 SCALE = 10_000  # shares travel as whole numbers, which keeps the file small
-_MOST_BINS = 40
-_MOST_LABELS = 16
-_MOST_LEAF_LABELS = 9
+_MOST_BINS = 24  # each is then wide enough to click
+_MOST_LABELS = 8
 
 
 def packed(shares: Floats) -> Any:
-    return np.rint(shares * SCALE).astype(int).tolist()
+    """What is possible never rounds to 0, nor what is uncertain to 1."""
+    rounded = np.rint(shares * SCALE).clip(shares > 1e-12, SCALE - (shares < 1 - 1e-9))
+    return rounded.astype(int).tolist()
 
 
 def largest(weights: Floats, most: int) -> Ints:
@@ -30,71 +35,121 @@ def largest(weights: Floats, most: int) -> Ints:
 
 @dataclass(frozen=True)
 class Chart:
-    """One variable's bars. A number has the same bins in every chart of a report, so that they compare."""
+    """One variable's bars. They are the same in every chart of a page, unless there are too many labels to show."""
 
     variable: Variable
-    bins: Bins | None
 
-    @classmethod
-    def of(cls, variable: Variable) -> "Chart":
-        event = whole(variable)
-        if not isinstance(event, LineEvent):
-            return cls(variable, None)
-        return cls(variable, Bins.covering(event, variable.marginal(False), _MOST_BINS))
+    @staticmethod
+    def of(variable: Variable) -> "Chart":
+        return LabelChart(variable) if isinstance(variable, Labelled) else NumberChart(variable)
 
     def frame(self) -> dict[str, Any]:
-        """Where the bars stand."""
-        if self.bins is None:
-            return {"upright": self.variable.kind != "categorical"}
-        bins, edges = self.bins, self.bins.edges
-        middles = bins.scaled((edges[:-1] + edges[1:]) / 2)
-        firsts = [
-            label(np.round(x, 12)) if x.dtype.kind == "f" else str(x)[:19]
-            for x in bins.scaled(edges + bins.event.variable.step / 2)
-        ]
-        spans = [f"{low} to under {high}" for low, high in pairwise(firsts)]
-        if len(spans) > 1:
-            spans[0], spans[-1] = f"under {firsts[1]}", f"{firsts[-2]} or more"
-        places = middles.tolist() if middles.dtype.kind == "f" else middles.astype(str).tolist()
-        return {"upright": True, "places": places, "labels": spans, "unit": bins.unit}
+        """The bars' `labels`, their `values` or `cuts` as a condition spells them, and the training rows' `shares`."""
+        raise NotImplementedError
 
-    def own(self) -> dict[str, Any]:
-        """The training rows."""
-        cells = self.variable.marginal(False)
-        if isinstance(self.variable, Labelled):
-            shown = shown_labels(self.variable, cells, _MOST_LABELS)
-            return {"labels": label_names(self.variable, shown), "shares": packed(label_shares(cells, shown))}
-        return {"shares": packed(self.binned(cells))}
+    def against(self, cells: Floats, overall: Floats, event: Event | None = None) -> dict[str, Any]:
+        """The `shares` of a distribution that `event` has cut down, the `overall` ones, and what differs from `frame`.
 
-    def contrasts(self, leaves: Floats, overall: Floats) -> list[dict[str, Any]]:
-        """(leaves, cells) distributions against the whole. Whatever `frame` and `own` already hold is left out."""
-        variable = self.variable
-        if not isinstance(variable, Labelled):
-            return [{"shares": shares} for shares in packed(self.binned(leaves))]
-        if variable.kind != "categorical" or variable.size <= _MOST_LEAF_LABELS:
-            return [{"shares": shares} for shares in packed(leaves)]
-        return [
-            {
-                "labels": label_names(variable, shown := shown_labels(variable, cells, _MOST_LEAF_LABELS)),
-                "shares": packed(label_shares(cells, shown)),
-                "overall": packed(label_shares(overall, shown)),
-            }
-            for cells in leaves
-        ]
+        `moved` is the distance between the two: the share that would have to change bars.
+        """
+        bars, shares, before = self._compared(cells, overall, event)
+        moved = round(float(np.abs(shares - before).sum() / 2), 3)
+        return bars | {"shares": packed(shares), "overall": packed(before), "moved": moved}
 
-    def binned(self, cells: Floats) -> Floats:
-        """The outer bars take in the tails, so a leaf of extreme values still shows."""
-        assert self.bins is not None
-        shares = self.bins.shares(cells)
-        shares[..., 1] += shares[..., 0]
-        shares[..., -2] += shares[..., -1]
-        return shares[..., 1:-1]
+    def means(self, cells: Floats, event: Event | None = None) -> list[str]:
+        """In words, for each row of (rows, cells) probabilities; empty where a mean would say nothing."""
+        if self.variable.kind == "categorical" or self.variable.size <= 2:
+            return [""] * len(cells)
+        return [figure(mean) for mean in summaries.means(event or self._whole, cells).to_pylist()]
+
+    def mean(self, cells: Floats, event: Event | None = None) -> str:
+        return self.means(cells[None], event)[0]
 
     def summary(self) -> str:
-        variable, cells = self.variable, self.variable.marginal(False)
+        variable, cells = self.variable, self._own
         if isinstance(variable, Labelled) and (variable.kind == "categorical" or variable.size <= 2):
             commonest = label(variable.values[int(cells.argmax())], 30)
             return f"{counted(variable.size, 'value')}; {percent(cells.max())} {commonest}"
-        found = summaries.quantiles(whole(variable), np.tile(cells, (3, 1)), np.array([0.05, 0.5, 0.95]))
+        found = summaries.quantiles(self._whole, np.tile(cells, (3, 1)), np.array([0.05, 0.5, 0.95]))
         low, median, high = map(figure, found.to_pylist())
         return f"median {median}; 90% from {low} to {high}" + f"; {percent(cells[-1])} None" * variable.null_is_state
+
+    @cached_property
+    def _own(self) -> Floats:
+        """The training rows' distribution, or the model's if it has none."""
+        return self.variable.marginal(False)
+
+    @cached_property
+    def _whole(self) -> Event:
+        return whole(self.variable)
+
+    def _compared(self, cells: Floats, overall: Floats, event: Event | None) -> tuple[dict[str, Any], Floats, Floats]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class LabelChart(Chart):
+    variable: Labelled
+
+    def frame(self) -> dict[str, Any]:
+        cells = self._own
+        shown = shown_labels(self.variable, cells, _MOST_LABELS)
+        upright = self.variable.kind != "categorical" and self.variable.size > _MOST_LABELS
+        return self._named(shown) | {"upright": upright, "shares": packed(label_shares(cells, shown))}
+
+    def _compared(self, cells: Floats, overall: Floats, event: Event | None) -> tuple[dict[str, Any], Floats, Floats]:
+        shown = shown_labels(self.variable, np.maximum(cells, overall), _MOST_LABELS)
+        bars = self._named(shown) if len(shown) < len(cells) else {}
+        return bars, label_shares(cells, shown), label_shares(overall, shown)
+
+    def _named(self, shown: Ints) -> dict[str, Any]:
+        names = [label(name, 80) for name in label_names(self.variable, shown)]
+        return {"labels": names, "values": [self._words[cell] for cell in shown]}
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return words_for(self.variable.values)
+
+
+@dataclass(frozen=True)
+class NumberChart(Chart):
+    """Each bar is the range that a click on it asks about. The outer two take in the tails, and None has its own."""
+
+    def frame(self) -> dict[str, Any]:
+        cuts = words_for(self._cuts)
+        ticks = [
+            (cut if isinstance(value, float | int) else figure(value)).removesuffix(" 00:00:00")
+            for cut, value in zip(cuts, self._cuts, strict=True)
+        ]
+        inner = [f"{low} to under {high}" for low, high in pairwise(ticks)]
+        labels = [f"under {ticks[0]}", *inner, f"{ticks[-1]} or more"] + ["None"] * self.variable.null_is_state
+        shares = packed(self._weights @ self._own)
+        return {"upright": True, "labels": labels, "cuts": cuts, "ticks": ticks, "shares": shares}
+
+    def _compared(self, cells: Floats, overall: Floats, event: Event | None) -> tuple[dict[str, Any], Floats, Floats]:
+        weights = self._weights
+        if event is not None:
+            inside = np.array([both(event, bar).weights for bar in self._bars])
+            weights = np.divide(inside, event.weights, out=np.zeros(inside.shape), where=event.weights > 0)
+        return {}, weights @ cells, self._weights @ overall
+
+    @cached_property
+    def _cuts(self) -> list[Any]:
+        event = self._whole
+        assert isinstance(event, LineEvent)
+        axis, edges = event.variable.axis, Bins.covering(event, self._own, _MOST_BINS).edges
+        starts = (edges[1:-1] if len(edges) > 2 else edges[1:]) + event.variable.step / 2
+        is_whole = axis.is_time or self.variable.kind == "integer"
+        values = python_values(axis.values(starts) if is_whole else axis.statistics(starts))
+        digits = 3 - int(np.floor(np.log10(edges[1] - edges[0])))  # 0.3, not 0.30000000000000004
+        return list(dict.fromkeys(round(value, digits) + 0 if isinstance(value, float) else value for value in values))
+
+    @cached_property
+    def _bars(self) -> list[Event]:
+        ranges = [Between(low, high, "left") for low, high in pairwise([None, *self._cuts, None])]
+        return [event_of(self.variable, one) for one in [*ranges, *[None] * self.variable.null_is_state]]
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """(bars, cells)"""
+        return np.array([bar.weights for bar in self._bars])

@@ -1,5 +1,6 @@
 """A network's part of a report: its graph, each variable's CPD, and what goes with the target."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from pgm_dask.asking.inference import Effort
 from pgm_dask.asking.model import Model
 from pgm_dask.core.arrays import Floats
+from pgm_dask.core.errors import ApproximationWarning
 from pgm_dask.core.logs import log_softmax
 from pgm_dask.drawing.markup import svg
 from pgm_dask.network.bayesian_network import BayesianNetwork
@@ -18,23 +20,18 @@ from pgm_dask.network.inference.routed import Routed
 from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.report.cpd_tables import cases_of, cpd_tables
 from pgm_dask.report.part import Part, information
-from pgm_dask.report.target_section import associations, dependences
 
 
 def network_part(model: NetworkModel, target: int | None, members: Sequence[Model]) -> Part:
     network = model._network
     explained = _explained(model)
     picture = network_picture(network, model._diagnostics, target)
-    shown = {"graph": svg(picture), "caption": picture.caption}
+    shown: dict[str, Any] = {"graph": svg(picture), "caption": picture.caption}
     data = {"edges": _edges(model, members), "cpds": cpd_tables(network, model._counts)}
-    if target is not None:
+    if target is not None and len(members) == 1:
         near = model._picture(target)
-        shown |= {"neighbourhood": svg(near), "neighbourhood_caption": near.caption}
-        if isinstance(model, BayesianNetwork):
-            study, data["effects"] = associations(model, target)
-        else:
-            study = dependences(model, target)
-        shown |= study
+        shown |= {"neighbourhood": svg(near), "neighbourhood_caption": near.caption, "counted": model._schema.rows > 0}
+        shown["associations"] = _associations(model, target)
     gain = float(explained.sum())
     return Part("bayesian" if isinstance(model, BayesianNetwork) else "dependency", gain, explained, shown, data)
 
@@ -72,3 +69,19 @@ def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]
         }
         for parent, child in sorted(model._network.graph.edges, key=lambda edge: -nats(*edge))
     ]
+
+
+def _associations(model: NetworkModel, target: int) -> list[dict[str, Any]]:
+    """Its neighbours first. A dependency network has no joint distribution to ask what each of them adds."""
+    schema, graph = model._schema, model._network.graph
+    nats = [model._diagnostics.dependence.nats(target, v) for v in range(len(schema))]
+    if isinstance(model, BayesianNetwork):
+        with warnings.catch_warnings(action="ignore", category=ApproximationWarning):  # the section says so itself
+            table = model.associations(schema[target].name)
+        rows = zip(map(schema.index, table.index), table["role"], table["added_information"], strict=True)
+        return [{"index": v, "role": role, "nats": nats[v], "added": added} for v, role, added in rows]
+    parents, children = graph.parents[target], set(graph.children[target])
+    roles = dict.fromkeys(children, "child") | dict.fromkeys(parents, "parent")
+    roles |= dict.fromkeys(children.intersection(parents), "parent and child")
+    others = sorted(set(range(len(nats))) - {target}, key=lambda v: (v not in roles, -nats[v]))
+    return [{"index": v, "role": roles.get(v, "indirect"), "nats": nats[v]} for v in others]

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
-from plotly.offline import get_plotlyjs
 
 from pgm_dask import __version__
+from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.mixture import Mixture
 from pgm_dask.asking.model import Model
 from pgm_dask.core.errors import DataError, SettingsError
@@ -15,10 +14,14 @@ from pgm_dask.core.storage import Location, without_credentials, write_atomicall
 from pgm_dask.core.words import label
 from pgm_dask.drawing.markup import templates
 from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
+from pgm_dask.network.bayesian_network import BayesianNetwork
 from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.report.charts import Chart
 from pgm_dask.report.network_part import network_part
+from pgm_dask.report.target_section import Study
 from pgm_dask.report.tree_part import tree_part
+
+_MOST_ASSOCIATIONS = 100
 
 _TEMPLATES = templates(__package__)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
@@ -38,16 +41,16 @@ def write_report(
         model: Any learned or loaded model.
         path: A path or URL.
         target: A variable to study: the report then opens with what goes with it.
-        evaluation: Your own figures by name, such as a held-out likelihood, to be listed under "Fit".
+        evaluation: Your own figures by name, such as a held-out likelihood, to be listed under "Likelihood".
         storage_options: Passed to fsspec.
 
     >>> pgm.write_report(pgm.learn_bn(penguins), "penguins.html", target="sex")
     """
     if not isinstance(model, Model):
         raise SettingsError(f"model must be a model, not {type(model).__name__}. pgm.load opens a model file.")
-    page = _page(model, None if target is None else model._schema.index(target), evaluation or {})
+    content = page(model, None if target is None else model._schema.index(target), evaluation or {})
     try:
-        write_atomically(path, page.encode(errors="backslashreplace"), storage_options)
+        write_atomically(path, content, storage_options)
     except OSError as error:
         reason = error.strerror or type(error).__name__
         raise DataError(
@@ -55,38 +58,59 @@ def write_report(
         ) from error
 
 
-def _page(model: Model, target: int | None, evaluation: Mapping[str, Any]) -> str:
+def page(model: Model, target: int | None, evaluation: Mapping[str, Any], *, version: str | None = None) -> bytes:
+    """With the `version` of a served model, the page asks its server questions."""
     schema = model._schema
     members = model.members if isinstance(model, Mixture) else (model,)
-    shown = members[0]
+    first = members[0]
     charts = [Chart.of(variable) for variable in schema]
-    if isinstance(shown, NetworkModel):
-        part = network_part(shown, target, members)
+    if isinstance(first, NetworkModel):
+        part = network_part(first, target, members)
     else:
-        assert isinstance(shown, JointProbabilityTree)
-        part = tree_part(shown, target, charts)
+        assert isinstance(first, JointProbabilityTree)
+        part = tree_part(first, target, charts)
     variables = [
         {
             "index": index,
+            "key": variable.name,
             "name": label(variable.name),
             "kind": variable.kind,
-            "nulls": variable.nulls / max(schema.rows, 1),
+            "nulls": variable.nulls / (schema.rows or 1),
             "summary": chart.summary(),
-            "explained": float(explained),
-            "chart": chart.frame() | chart.own(),
+            "explained": round(float(explained), 4),
+            "chart": chart.frame(),
         }
         for index, (variable, chart, explained) in enumerate(zip(schema, charts, part.explained, strict=True))
     ]
-    return _TEMPLATES.get_template("report.html").render(
-        part.shown,
+    columns = [variables[schema.index(name)] for name in schema.columns]
+    shown, order = dict(part.shown), [schema.index(name) for name in schema.columns]
+    if target is not None:
+        if isinstance(model, JointModel):
+            study = Study(model, target)
+            in_model = [{"index": v, "nats": nats} for v, nats in study.strengths.items()]
+            shown = study.section() | {"associations": in_model, "counted": False} | shown
+        order = [target, *(row["index"] for row in shown["associations"])]
+        shown["associations"] = shown["associations"][:_MOST_ASSOCIATIONS]
+    data = {"variables": variables, "target": target, "order": order, "rows": schema.rows, "version": version}
+    text = _TEMPLATES.get_template("report.html").render(
+        shown,
         part=part,
         model=model,
         members=list(zip(members, model.weights, strict=True)) if isinstance(model, Mixture) else [],
         target=None if target is None else variables[target],
-        columns=[variables[schema.index(name)] for name in schema.columns],
-        null_share=np.mean([variable["nulls"] for variable in variables]),
+        columns=columns,
+        example=_example([variables[index] for index in order]),
+        null_share=np.mean([variable.nulls for variable in schema]) / (schema.rows or 1),
         evaluation=evaluation,
-        data=part.data | {"variables": variables, "target": target},
-        plotly=Markup(get_plotlyjs()),
-        version=__version__,
+        data=part.data | data | {"can_do": isinstance(first, BayesianNetwork)},
+        release=__version__,
     )
+    return text.encode(errors="backslashreplace")
+
+
+def _example(variables: list[dict[str, Any]]) -> str:
+    """A condition to show how they are typed: a bound if there is a number."""
+    for variable in variables:
+        if cuts := variable["chart"].get("cuts"):
+            return f"{variable['name']}>={cuts[len(cuts) // 2]}"
+    return f"{variables[-1]['name']}={variables[-1]['chart']['labels'][0]}"

@@ -1,85 +1,135 @@
-"""A joint probability tree's part of a report: its rules, and each leaf against the whole."""
+"""A joint probability tree's part of a report: its rules, each leaf against the whole, and clusters side by side."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats, normalised
-from pgm_dask.core.words import label
+from pgm_dask.columns.schema import Schema
+from pgm_dask.columns.variables import Labelled
+from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.words import label, percent
 from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
 from pgm_dask.jpt.joint_tree import JointTree
-from pgm_dask.jpt.pieces import Pieces
-from pgm_dask.jpt.rules import leaf_places
-from pgm_dask.jpt.tree_picture import LONGEST_RULE, Outcome, node_conditions
 from pgm_dask.report.charts import Chart
-from pgm_dask.report.part import Part, entropy, information
+from pgm_dask.report.outcome import Outcome
+from pgm_dask.report.part import Part, entropy
+from pgm_dask.report.wording import short_condition
 
-_CHARTS = 40_000  # shared among the leaves, at about 100 bytes each
-_EXTREME_LEAVES = 5
+_CHARTS = 16_000  # shared among the leaves, at about 120 bytes each
+_MOST_LINKS = 10  # of a leaf
+_COMPARED = 12  # variables in the table of clusters
 
 
 def tree_part(model: JointProbabilityTree, target: int | None, charts: list[Chart]) -> Part:
     schema, tree, partition = model._schema, model._tree, model._tree.partition
-    divergences = np.column_stack([_divergences(*pair) for pair in zip(tree.pieces, model._marginals, strict=True)])
-    explained = tree.weights @ divergences
-    rules = [[label(words, LONGEST_RULE) for _, words in place.box.values()] for place in leaf_places(schema, tree)]
+    divergences = np.column_stack([_divergences(tree, *pair) for pair in enumerate(model._marginals)])
+    explained, conditions = tree.weights @ divergences, _conditions(schema, tree)
+    is_clusters = model._title == "Clusters"
+    details: list[dict[str, Any]] = [{"contrasts": contrasts} for contrasts in _contrasts(model, charts, divergences)]
+    gain = float(explained.sum() - entropy(tree.weights))  # leaves are disjoint, so their entropy adds to the columns'
+    for leaf, own in enumerate(details if tree.links else ()):
+        pairs = tree.linked_pairs(leaf)
+        own["links"] = [(u, v, round(nats, 2)) for u, v, nats in pairs[:_MOST_LINKS]]
+        gain += float(tree.weights[leaf]) * sum(nats for *_, nats in pairs)
     data: dict[str, Any] = {
         "nodes": {
-            "conditions": node_conditions(schema, tree),
-            "rows": partition.totals(tree.rows).tolist(),
+            "conditions": conditions,
+            "variables": partition.variable.tolist(),
+            "rows": np.rint(partition.totals(tree.rows)).astype(int).tolist(),
             "parents": partition.parent.tolist(),
             "leaf_ranges": partition.leaf_ranges.tolist(),
         },
         "leaves": {
+            "noun": "cluster" if is_clusters else "leaf",
             "nodes": partition.leaves.tolist(),
-            "rules": rules,
-            "contrasts": _contrasts(model, charts, divergences),
+            "details": [json.dumps(own, separators=(",", ":")) for own in details],  # parsed when a leaf is opened
         },
+        "overall": [
+            {"overall": chart.against(cells, cells)["overall"], "overall_mean": chart.mean(cells)}
+            for chart, cells in zip(charts, model._marginals, strict=True)
+        ],
     }
-    shown: dict[str, Any] = {}
     if target is not None:
-        outcome = Outcome.of(schema[target], tree, target)
-        values = [None if np.isnan(value) else value for value in outcome.values.tolist()]
-        data["outcome"] = {"name": outcome.name, "values": values, "words": outcome.words}
-        shown = _study(tree, target, outcome, rules)
-    # Leaves are disjoint, so the model's entropy is the leaf's plus each variable's within it.
-    return Part("tree", float(explained.sum() - entropy(tree.weights)), explained, shown, data)
+        data["outcome"] = _node_outcomes(tree, target, Outcome(schema[target]))
+    shown = {"clusters": _clusters(model, charts, conditions, explained)} if is_clusters else {}
+    return Part("tree", gain, explained, shown, data)
 
 
-def _divergences(pieces: Pieces, overall: Floats) -> Floats:
+def _by_leaf(tree: JointTree, variable: int, leaves: Ints | None = None) -> Iterator[tuple[Ints, Floats]]:
+    return tree.distributions(variable, np.arange(len(tree.rows)) if leaves is None else leaves)
+
+
+def _conditions(schema: Schema, tree: JointTree) -> list[str]:
+    """For each node, all that is known there of the variable that its parent splits on."""
+    partition, boxes, conditions = tree.partition, [dict[int, Bools]()], ["all rows"]
+    wordings: dict[tuple[int, bytes], str] = {}  # the same conditions recur all over a large tree
+    for node in partition.splits:
+        v = int(partition.variable[node])
+        for side in (~partition.goes_right[node], partition.goes_right[node]):
+            allowed = side & boxes[node].get(v, True)
+            if (key := (v, allowed.tobytes())) not in wordings:
+                wordings[key] = short_condition(schema[v], allowed[tree.binnings[v].of_cell])
+            boxes.append(boxes[node] | {v: allowed})
+            conditions.append(wordings[key])
+    return conditions
+
+
+def _divergences(tree: JointTree, variable: int, overall: Floats) -> Floats:
     """Kullback-Leibler, of each leaf from the whole."""
     logs = np.log(overall, out=np.zeros(len(overall)), where=overall > 0)
-    batches = pieces.batches(np.arange(len(pieces.starts) - 1))
-    return np.asarray(np.concatenate([-entropy(cells) - cells @ logs for _, cells in batches]).clip(0))
+    return np.asarray(np.concatenate([-entropy(cells) - cells @ logs for _, cells in _by_leaf(tree, variable)]).clip(0))
 
 
 def _contrasts(model: JointProbabilityTree, charts: list[Chart], divergences: Floats) -> list[list[dict[str, Any]]]:
     """For each leaf, charts of the variables that set it apart most, in that order."""
     telling = np.argsort(-divergences, axis=1, kind="stable")[:, : max(_CHARTS // len(divergences), 2)]
     found = {}
-    for v, (chart, pieces, overall) in enumerate(zip(charts, model._tree.pieces, model._marginals, strict=True)):
-        for leaves, cells in pieces.batches(np.flatnonzero((telling == v).any(axis=1))):
-            for leaf, bars in zip(leaves.tolist(), chart.contrasts(cells, overall), strict=True):
-                found[leaf, v] = bars | {"variable": v, "nats": round(float(divergences[leaf, v]), 2)}
+    for v, (chart, overall) in enumerate(zip(charts, model._marginals, strict=True)):
+        for leaves, batch in _by_leaf(model._tree, v, np.flatnonzero((telling == v).any(axis=1))):
+            for leaf, cells, mean in zip(leaves.tolist(), batch, chart.means(batch), strict=True):
+                bars = chart.against(cells, overall)
+                kept = ("labels", "shares", "overall") if "labels" in bars else ("shares",)
+                found[leaf, v] = {key: bars[key] for key in kept} | {"variable": v, "mean": mean}
     return [[found[leaf, v] for v in variables] for leaf, variables in enumerate(telling.tolist())]
 
 
-def _study(tree: JointTree, target: int, outcome: Outcome, rules: list[list[str]]) -> dict[str, Any]:
-    """The leaves at both extremes of the outcome, and what each variable says of the target."""
-    nodes = tree.partition.leaves
-    ranked = [int(leaf) for leaf in np.argsort(-outcome.values[nodes]) if not np.isnan(outcome.values[nodes[leaf]])]
-    extremes = [
-        {"leaf": leaf, "rule": rules[leaf], "rows": int(tree.rows[leaf]), "outcome": outcome.words[nodes[leaf]]}
-        for leaf in dict.fromkeys(ranked[:_EXTREME_LEAVES] + ranked[-_EXTREME_LEAVES:])
+def _node_outcomes(tree: JointTree, target: int, outcome: Outcome) -> dict[str, Any]:
+    counts = ~np.isnan(outcome.by_cell)
+    by_leaf, rows = np.hstack([[outcome.of(cells), cells @ counts] for _, cells in _by_leaf(tree, target)])
+    totals: Any = tree.partition.totals  # of floats too
+    with np.errstate(invalid="ignore"):  # a node where None is certain has no mean
+        values = totals(np.nan_to_num(by_leaf) * rows * tree.rows) / totals(rows * tree.rows)
+    plain = [None if np.isnan(value) else float(f"{value:.9g}") for value in values]
+    return {"name": outcome.name, "values": plain, "words": outcome.words(values)}
+
+
+def _clusters(model: JointProbabilityTree, charts: list[Chart], conditions: list[str], explained: Floats) -> Any:
+    """A column has a number's mean, or the share of the label that differs most. The last row is the whole."""
+    tree, partition, columns, figures = model._tree, model._tree.partition, [], []
+    for v in np.argsort(-explained, kind="stable")[:_COMPARED].tolist():
+        variable = model._schema[v]
+        cells = np.vstack([*(batch for _, batch in _by_leaf(tree, v)), model._marginals[v]])
+        if Outcome(variable).cell is None:
+            statistic, values, words = "mean", Outcome(variable).of(cells), charts[v].means(cells)
+        else:
+            assert isinstance(variable, Labelled)
+            telling = int(np.argmax(tree.weights @ (cells[:-1] - cells[-1]) ** 2))
+            statistic, values = f"= {label(variable.values[telling], 24)}", cells[:, telling]
+            words = [percent(share) for share in values]
+        departures = np.nan_to_num(values - values[-1])
+        columns.append({"index": v, "statistic": statistic})
+        figures.append(zip(words, (departures / (np.abs(departures).max() or 1)).round(2).tolist(), strict=True))
+
+    def rule(node: int) -> dict[int, str]:
+        parent = partition.parent[node]
+        return rule(parent) | {partition.variable[parent]: conditions[node]} if node else {}
+
+    heads = [
+        {"leaf": leaf, "rule": " and ".join(rule(node).values()), "rows": round(float(tree.rows[leaf]))}
+        for leaf, node in enumerate(partition.leaves)
     ]
-    own = _by_bin(tree, target).T * tree.weights  # (the target's bins, leaves)
-    joints = {v: own @ _by_bin(tree, v) for v in range(len(tree.pieces)) if v != target}
-    rows = [{"index": v, "nats": information(joint.sum(axis=1), normalised(joint))} for v, joint in joints.items()]
-    rows.sort(key=lambda row: -row["nats"])
-    return {"extremes": extremes, "associations": rows, "outcome": outcome.name, "overall": outcome.words[0]}
-
-
-def _by_bin(tree: JointTree, variable: int) -> Floats:
-    """(leaves, bins) probabilities."""
-    batches = tree.pieces[variable].batches(np.arange(len(tree.rows)))
-    return np.array([tree.binnings[variable].totals(row) for _, cells in batches for row in cells])
+    heads.append({"leaf": None, "rows": round(float(tree.rows.sum()))})
+    rows = [head | {"cells": cells} for head, cells in zip(heads, zip(*figures, strict=True), strict=True)]
+    return {"columns": columns, "rows": rows}

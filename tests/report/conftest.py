@@ -1,12 +1,14 @@
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pgm_dask as pgm
+from tests.server import serving
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -20,20 +22,27 @@ def browser():
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Opens a model's report offline. The test fails on any error, dialog or request for another file."""
-    path, faults = tmp_path / "report.html", []
-    page = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True)
-    page.set_default_timeout(120_000)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    """Opens a model's report, offline or `served`. The test fails on any error, dialog or request to elsewhere."""
+    path, faults, own = tmp_path / "report.html", [], []
+    page = browser.new_page(viewport={"width": 1400, "height": 900})
+    page.set_default_timeout(60_000)
+    page.on("console", lambda line: line.type == "error" and "status of 400" not in line.text and faults.append(line))
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
+    page.on("request", lambda request: request.url.startswith(own[-1]) or faults.append(request.url))
 
-    def open_report(model, **options):
-        pgm.write_report(model, path, **options)
-        page.goto(path.as_uri())
+    def open_report(model, served=False, **options):
+        if served:
+            model.save(tmp_path / "model.pgm")
+            own.append(servers.enter_context(serving(tmp_path / "model.pgm", **options)).url)
+        else:
+            pgm.write_report(model, path, **options)
+            own.append(path.as_uri())
+        page.context.set_offline(not served)
+        page.goto(own[-1])
         return page
 
-    yield open_report
-    page.close()
+    with ExitStack() as servers:
+        yield open_report
+        page.close()
     assert faults == []

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import pgm_dask as pgm
+from pgm_dask.asking.given import evidence
 
 
 def written(model, path, **options):
@@ -45,8 +46,11 @@ def test_a_column_of_any_type_can_be_the_target(every_type, learn, tmp_path):
         assert data["variables"][data["target"]]["name"] == target
         assert not re.search(r"\bnan\b", page.partition("<script")[0])
     for variable in data["variables"]:
-        shown = every_type["absent"].notna().mean() if variable["name"] == "absent" else 1
-        assert sum(variable["chart"]["shares"]) / 10_000 == pytest.approx(shown, abs=0.003)
+        chart, name = variable["chart"], variable["name"]
+        assert sum(chart["shares"]) == pytest.approx(10_000, abs=30)
+        if len(cuts := chart.get("cuts", [])) > 1:  # a click on a bar asks about the rows that it shows
+            share = model.probability(evidence(model._schema, [f"{name} in [{cuts[0]}, {cuts[1]})"]))
+            assert chart["shares"][1] / 10_000 == pytest.approx(share, abs=0.03)
 
 
 @pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])

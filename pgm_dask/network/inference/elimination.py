@@ -57,6 +57,17 @@ class Elimination:
             states[variable] = draw_from(from_logs(logs.reshape(len(logs), -1).T[used]), which, rng)
         return states
 
+    def marginals(self) -> dict[int, Floats]:
+        """Each variable's distribution under the product, after summing over every variable: one pass back."""
+        joints: dict[int, tuple[tuple[int, ...], Floats]] = {}
+        for scope, logs in reversed(self._cliques):
+            joint = np.exp(logs - np.maximum(log_sum(logs), np.finfo(float).min))
+            if len(scope) > 1:
+                above, table = joints[scope[1]]
+                joint *= table.sum(axis=tuple(i for i, v in enumerate(above) if v not in scope))
+            joints[scope[0]] = scope, joint
+        return {v: joint.reshape(len(joint), -1).sum(axis=1) for v, (_, joint) in joints.items()}
+
     def best(self) -> dict[int, int]:
         """The likeliest states, after maximising over every variable."""
         states: dict[int, int] = {}

@@ -11,6 +11,7 @@ from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.logs import from_logs, log, log_max, log_sum
 from pgm_dask.network.inference import ranking
 from pgm_dask.network.inference.budget import (
+    ALL_POSTERIORS_ENTRIES,
     QUESTION_ENTRIES,
     REGRESSION_QUESTION_ENTRIES,
     entry_limit,
@@ -48,6 +49,18 @@ class NetworkInference:
         if exact := self._eliminate(logs, effort, kept=[variable]):
             return self._on_cells(variable, evidence, from_logs(exact[0].result))
         return self._on_cells(variable, evidence, self._particles.posteriors([variable], logs, effort)[0])
+
+    def posteriors(self, evidence: Evidence, effort: Effort) -> list[Floats]:
+        """Of all variables: one elimination and a pass back through its tables, or else one sample."""
+        logs, variables = self._on_states(evidence), list(range(len(self._sizes)))
+        everything = {v: np.zeros(size) for v, size in enumerate(self._sizes)} | logs  # so that none is skipped
+        if not (exact := self._eliminate(everything, effort, limit=entry_limit(effort, ALL_POSTERIORS_ENTRIES))):
+            states = dict(enumerate(self._particles.posteriors(variables, logs, effort)))
+        elif exact[0].result == -np.inf:
+            return [np.zeros(variable.size) for variable in self._network.schema]
+        else:
+            states = exact[0].marginals() | {v: np.eye(self._sizes[v])[state] for v, state in exact[1].items()}
+        return [self._on_cells(v, evidence, states[v]) for v in variables]
 
     def sampled_chance(self, variable: int, narrowed: Floats, evidence: Evidence, effort: Effort) -> float | None:
         """P(the variable's weights are `narrowed` | evidence), if that has to be sampled and is not too rare for it.

@@ -1,94 +1,43 @@
-// Charts, by Plotly. It reads tags in any text, and takes labels for numbers or dates, so it is given neither.
-const style = getComputedStyle(document.body);
-const [INK, MUTED, MAIN] = ["--ink", "--muted", "--main"].map((name) => style.getPropertyValue(name));
-const PALE = "#cfd6df";
+// A distribution as bars, perhaps in front of another. They are plain elements, which are quick and can take the focus.
+function bars(frame, tag = "div") {
+  const { labels, upright, ticks } = frame;
+  const items = labels.map((label, place) => {
+    const track = element("span", { class: "track" }, element("i", { class: "overall" }), element("i", { class: "own" }));
+    const parts = upright ? [track] : [element("bdi", {}, label), track, element("span", { class: "share" }), element("small", {})];
+    return element(tag, { class: ticks && place > ticks.length ? "bar none" : "bar", ...(tag === "div" && { role: "img" }) }, ...parts);
+  });
+  const chart = element("div", { class: `chart ${upright ? "upright" : "level"}` }, element("div", { class: "bars" }, items), upright && axis(frame));
 
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-
-function shortened(text, most) {
-  const letters = [...text];
-  return plain(letters.length > most ? letters.slice(0, most - 1).join("") + "…" : text);
-}
-
-function plot(holder, traces, layout) {
-  const common = {
-    font: { family: style.fontFamily, size: 11, color: MUTED },
-    margin: { l: 4, r: 8, t: 6, b: 4 },
-    hoverlabel: { bgcolor: INK, bordercolor: INK, font: { color: "#fff" } },
-    showlegend: false,
-    dragmode: false,
-    minreducedheight: 16, // else a chart of two bars has no room for its axis
-  };
-  return Plotly.newPlot(holder, traces, { ...common, ...layout }, { displayModeBar: false, typesetMath: false });
-}
-
-// A chart is drawn when it scrolls into view, as a leaf may have a thousand, and follows its holder's width.
-const waiting = new WeakMap();
-const resizer = new ResizeObserver((entries) => {
-  for (const { target, contentRect } of entries) {
-    if (target.isConnected && contentRect.width) Plotly.relayout(target, { width: contentRect.width });
+  function show({ shares, overall }) {
+    const top = upright ? Math.max(...shares, ...(overall ?? []), 1) : SCALE;
+    items.forEach((item, place) => {
+      item.style.cssText = `--own: ${shares[place] / top}; --overall: ${(overall?.[place] ?? 0) / top}`;
+      item.title = `${labels[place]}: ${percent(shares[place] / SCALE)}${overall ? `, against ${percent(overall[place] / SCALE)} overall` : ""}`;
+      item.ariaLabel = item.title;
+      if (upright) return;
+      item.children[2].textContent = percent(shares[place] / SCALE);
+      item.children[3].textContent = overall ? percent(overall[place] / SCALE) : "";
+    });
+    chart.classList.toggle("compared", Boolean(overall));
   }
-});
-const watcher = new IntersectionObserver((entries) => {
-  for (const { target } of entries.filter((entry) => entry.isIntersecting)) drawNow(target);
-}, { rootMargin: "300px" });
-
-function drawNow(holder) {
-  watcher.unobserve(holder);
-  waiting.get(holder)?.().then(() => resizer.observe(holder));
-  waiting.delete(holder);
-}
-addEventListener("beforeprint", () => document.querySelectorAll(".chart").forEach(drawNow));
-
-function chart(height, draw) {
-  const holder = element("div", { class: "chart", style: `height: ${height}px` });
-  waiting.set(holder, () => draw(holder));
-  watcher.observe(holder);
-  return holder;
+  show(frame);
+  return { chart, items, show };
 }
 
-function refill(parent, ...children) {
-  for (const holder of parent.querySelectorAll(".chart")) {
-    watcher.unobserve(holder);
-    resizer.unobserve(holder);
-    Plotly.purge(holder);
-  }
-  parent.replaceChildren(...children.flat().filter((child) => child !== null));
+// A number's ticks stand between its bars, and a label's under them. Only as many as fit a card are written.
+function axis({ labels, ticks }) {
+  const [texts, offset] = ticks ? [ticks, 1] : [labels, 0.5];
+  const longest = Math.max(...texts.map((text) => text.length));
+  const every = Math.ceil((labels.length * (longest + 3)) / 36);
+  const marks = texts.map((text, place) => [text, (place + offset) / labels.length]).filter((_, place) => (place + Math.floor(offset)) % every === 0);
+  const end = labels.length > (ticks?.length ?? Infinity) + 1 ? 0.84 : 1; // room for None
+  const fitting = marks.filter(([text, at]) => Math.min(at, end - at) > (text.length - 2) / 80);
+  const shown = fitting.length ? fitting : [[texts[texts.length >> 1], ((texts.length >> 1) + offset) / labels.length]];
+  const mark = ([text, at]) => element("span", { style: `left: ${100 * at}%` }, text);
+  return element("div", { class: "axis", "aria-hidden": true }, shown.map(mark), end < 1 && element("span", { class: "last" }, "None"));
 }
 
-// Each series is {values, words, trace}. Bars stand at `places`, or else side by side under their labels.
-function bars({ labels, places, upright, unit }, series, height, tickformat) {
-  const at = places ?? labels.map((_, index) => index);
-  const [along, across] = upright ? ["x", "y"] : ["y", "x"];
-  const traces = series.map(({ values, words, trace }) => ({
-    type: "bar",
-    orientation: upright ? "v" : "h",
-    [along]: at,
-    [across]: values,
-    hovertext: labels.map((label, index) => `${shortened(label, 60)}: ${plain(words[index])}`),
-    hoverinfo: "text",
-    marker: { color: MAIN },
-    ...trace,
-  }));
-  const every = upright ? Math.ceil(labels.length / 10) : 1;
-  const tickvals = at.filter((_, index) => index % every === 0);
-  const ticks = places ? { title: { text: plain(unit) } } : { tickvals, ticktext: tickvals.map((i) => shortened(labels[i], 18)) };
-  const axis = { automargin: true, fixedrange: true, zeroline: false, gridcolor: "#edf0f4", ticklabelstandoff: 3, ticklabeloverflow: "allow" };
-  return chart(height, (holder) =>
-    plot(holder, traces, {
-      height,
-      barmode: "overlay",
-      bargap: places ? 0.04 : 0.2,
-      [`${along}axis`]: { ...axis, ...ticks, showgrid: false, autorange: upright || "reversed" },
-      [`${across}axis`]: { ...axis, tickformat, nticks: 5 },
-    }),
-  );
-}
+const meanAgainst = ({ mean, overall_mean: overall }) => (mean ? ["mean ", element("b", {}, mean), overall && overall !== mean && `, overall ${overall}`] : []);
 
-function shares(packed, trace, suffix = "") {
-  const values = packed.map((share) => share / SCALE);
-  return { values, words: values.map((share) => percent(share) + suffix), trace };
-}
-
-const card = (variable, remark, drawn) =>
-  element("div", { class: "card" }, element("h4", {}, variableButton(variable), element("small", {}, remark)), drawn);
+const card = (variable, remark, ...body) =>
+  element("div", { class: "card" }, element("h4", {}, variableButton(variable), element("small", {}, remark)), ...body);

@@ -10,10 +10,17 @@ function percent(share) {
   return share > 0.9995 && share < 1 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
 }
 
+const present = (children) => children.flat().filter((child) => child || child === 0);
+const refill = (parent, ...children) => parent.replaceChildren(...present(children));
+
 function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.flat().filter((child) => child !== null));
+  if (tag === "button") made.type = "button"; // or Enter in a form would press it
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
+    else made.setAttribute(name, value);
+  }
+  made.append(...present(children));
   return made;
 }
 
@@ -24,4 +31,33 @@ function onClick(attribute, act) {
     const clicked = event.target.closest(`[${attribute}]`);
     if (clicked) act(Number(clicked.getAttribute(attribute)), clicked);
   });
+}
+
+// Many like things are one stop for the Tab key, and the arrow keys move among them.
+function oneTabStop(holder, items) {
+  items.forEach((item, place) => (item.tabIndex = place ? -1 : 0));
+  let stop = items[0];
+  holder.onkeydown = (event) => {
+    const place = items.indexOf(event.target);
+    const next = { ArrowLeft: place - 1, ArrowUp: place - 1, ArrowRight: place + 1, ArrowDown: place + 1, Home: 0, End: items.length - 1 }[event.key];
+    if (place < 0 || next === undefined || event.altKey) return;
+    event.preventDefault();
+    [stop.tabIndex, stop] = [-1, items[next] ?? event.target];
+    stop.tabIndex = 0;
+    stop.focus();
+  };
+}
+
+// Adds a long list to the page a batch at a time, so that no click has a thousand things to draw.
+function inBatches(holder, items, make, size, noun) {
+  const more = element("button", { class: "plain more", onclick: () => add()[0].querySelector("button")?.focus() });
+  function add() {
+    const made = items.slice(holder.children.length, holder.children.length + size).map(make);
+    holder.append(...made);
+    more.hidden = holder.children.length === items.length;
+    more.textContent = `Show more ${noun} (${count(items.length - holder.children.length)} left)`;
+    return made;
+  }
+  add();
+  return more;
 }

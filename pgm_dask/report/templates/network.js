@@ -1,6 +1,7 @@
 // The graph's zoom and highlight, and a variable's edges and CPD.
 const canvas = byId("canvas");
 const graph = canvas.querySelector("svg");
+const boxes = new Map([...graph.querySelectorAll(".box")].map((box) => [Number(box.dataset.variable), box]));
 const drawn = graph.viewBox.baseVal;
 const LEGIBLE = 0.75;
 let zoom = 1;
@@ -19,28 +20,38 @@ function setZoom(wanted) {
 
 function bringIntoView(index) {
   if (zoom < LEGIBLE) setZoom(LEGIBLE);
-  const box = graph.querySelector(`[data-variable="${index}"]`).getBoundingClientRect();
+  const box = boxes.get(index).getBoundingClientRect();
   const frame = canvas.getBoundingClientRect();
   const offset = (low, high) => (box[low] + box[high] - frame[low] - frame[high]) / 2;
   const outside = box.top < frame.top || box.bottom > frame.bottom;
   canvas.scrollBy(offset("left", "right"), outside ? offset("top", "bottom") : 0);
 }
 
+// Only what is near is marked, and the rest is dimmed by one class on the graph.
 panel.changed = (index) => {
   const own = data.edges.filter(({ parent, child }) => parent === index || child === index);
-  const near = new Set([index, ...own.flatMap(({ parent, child }) => [parent, child])]);
-  for (const box of graph.querySelectorAll(".box")) {
-    box.classList.toggle("chosen", Number(box.dataset.variable) === index);
-    box.classList.toggle("dimmed", index !== null && !near.has(Number(box.dataset.variable)));
-  }
-  for (const link of graph.querySelectorAll(".link")) {
-    const touches = [link.dataset.tail, link.dataset.head].includes(`${index}`);
-    link.classList.toggle("chosen", touches);
-    link.classList.toggle("dimmed", index !== null && !touches);
-  }
+  for (const marked of graph.querySelectorAll(".chosen, .beside")) marked.classList.remove("chosen", "beside");
+  graph.classList.toggle("focused", index !== null);
   if (!zoomedByHand) fitLegibly(); // the panel takes or frees some width
-  if (index !== null) bringIntoView(index);
+  if (index === null) return;
+  for (const near of [index, ...own.flatMap(({ parent, child }) => [parent, child])]) boxes.get(near).classList.add(near === index ? "chosen" : "beside");
+  for (const link of graph.querySelectorAll(`[data-tail="${index}"], [data-head="${index}"]`)) link.classList.add("chosen");
+  bringIntoView(index);
 };
+
+// To the keyboard, a box is a button, and the arrow keys read the graph line by line.
+for (const box of document.querySelectorAll(".picture .box")) {
+  box.setAttribute("role", "button");
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    showVariable(Number(box.dataset.variable), box);
+  });
+}
+for (const picture of document.querySelectorAll(".picture")) {
+  const placed = [...picture.querySelectorAll(".box")].map((box) => [box, box.transform.baseVal[0].matrix]);
+  oneTabStop(picture, placed.sort(([, a], [, b]) => a.f - b.f || a.e - b.e).map(([box]) => box));
+}
 
 function edgeTable(heading, edges, end) {
   const rows = edges.map((edge) =>
@@ -90,12 +101,3 @@ document.querySelector(".zoom").addEventListener("click", () => (zoomedByHand = 
 fitLegibly();
 canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
 if (data.target !== null) bringIntoView(data.target);
-
-const height = 40 + 18 * Math.max(5, ...(data.effects ?? []).map(({ labels }) => labels.length));
-for (const { variable, labels, outcomes, words, rows, share, of } of data.effects ?? []) {
-  const labelled = { text: words.map(plain), textposition: "auto", textangle: 0, constraintext: "none" };
-  const trace = typeof outcomes[0] === "string" ? { type: "scatter", mode: "markers" } : labelled; // a time has no zero
-  const series = { values: outcomes, words: words.map((word, index) => `${word}, ${rows[index]}`), trace };
-  const remark = of > labels.length ? `the commonest ${labels.length} of ${of} states` : "";
-  byId("effects").append(card(variable, remark, bars({ labels, upright: false }, [series], height, share ? ".1~%" : "")));
-}

@@ -1,12 +1,16 @@
 // The tree as blocks and as nested rules, and one leaf against the whole.
 const { nodes, leaves, outcome } = data;
 const OPEN_SPLITS = 12;
+const LEVELS = 6; // of blocks at a time
+const NARROWEST = 0.004; // of the width; a block under that could not be clicked
 const children = nodes.parents.map(() => []);
 nodes.parents.forEach((parent, node) => children[parent]?.push(node));
 
 const isLeaf = (node) => !children[node].length;
+const leafOf = (node) => nodes.leaf_ranges[node][0];
 const shareOf = (node) => percent(nodes.rows[node] / nodes.rows[0]);
-const sizeOf = (node) => (isLeaf(node) ? `leaf ${nodes.leaf_ranges[node][0]}` : `${count(nodes.leaf_ranges[node][1] - nodes.leaf_ranges[node][0])} leaves`);
+const sizeOf = (node) => (isLeaf(node) ? `${leaves.noun} ${leafOf(node)}` : `${count(nodes.leaf_ranges[node][1] - leafOf(node))} leaves`);
+const pathTo = (node) => (node < 0 ? [] : [...pathTo(nodes.parents[node]), node]);
 
 // A node's rules are made when it is first opened, so a tree of any size starts at once.
 const elements = [];
@@ -14,10 +18,8 @@ const elements = [];
 function ruleElement(node) {
   const figures = [sizeOf(node), shareOf(node), ...(outcome ? [outcome.words[node]] : [])];
   const parts = [element("bdi", {}, nodes.conditions[node]), figures.map((text) => element("span", {}, text))];
-  if (isLeaf(node)) return (elements[node] = element("div", { class: "node", "data-leaf": nodes.leaf_ranges[node][0] }, ...parts));
-  const summary = element("summary", { class: "node" }, ...parts);
-  summary.addEventListener("click", () => fill(node));
-  return (elements[node] = element("details", {}, summary));
+  if (isLeaf(node)) return (elements[node] = element("button", { class: "node", "data-leaf": leafOf(node) }, ...parts));
+  return (elements[node] = element("details", {}, element("summary", { class: "node", onclick: () => fill(node) }, ...parts)));
 }
 
 function fill(node) {
@@ -25,89 +27,95 @@ function fill(node) {
 }
 
 function open(node) {
-  const path = [];
-  for (let above = node; above >= 0; above = nodes.parents[above]) path.unshift(above);
-  for (const step of path.filter((step) => !isLeaf(step))) {
+  for (const step of pathTo(node).filter((step) => !isLeaf(step))) {
     fill(step);
     elements[step].open = true;
   }
 }
 
-function contrastCard({ variable, nats, labels, shares: inside, overall }) {
-  const own = data.variables[variable].chart;
-  const frame = { ...own, labels: labels ?? own.labels };
-  const series = [
-    shares(overall ?? own.shares, { marker: { color: PALE } }, " of all rows"),
-    shares(inside, own.places ? { opacity: 0.7 } : { width: 0.42 }, " of the leaf"),
-  ];
-  return card(variable, `${nats.toFixed(2)} nats`, bars(frame, series, 150, ".1~%"));
+// A later condition on a variable includes the earlier ones.
+const ruleOf = (node) => [...new Map(pathTo(node).slice(1).map((step) => [nodes.variables[nodes.parents[step]], nodes.conditions[step]])).values()];
+
+function contrastCard(contrast) {
+  const frame = { ...data.variables[contrast.variable].chart, ...data.overall[contrast.variable], ...contrast };
+  return card(contrast.variable, meanAgainst(frame), bars(frame).chart);
+}
+
+function linkedPairs(pairs) {
+  const items = pairs.map(([a, b, nats]) => element("span", { class: "chip" }, variableButton(a), " with ", variableButton(b), ` (${nats.toFixed(2)} nats)`));
+  return element("p", { id: "links" }, items.length ? ["The columns that go together most here: ", ...items] : "No columns go together here: each is independent of the others.");
 }
 
 function showLeaf(leaf) {
-  const [node, contrasts] = [leaves.nodes[leaf], leaves.contrasts[leaf]];
-  const swatch = (colour) => element("i", { class: "swatch", style: `background: ${colour}` });
+  const node = leaves.nodes[leaf];
+  const { contrasts, links } = JSON.parse(leaves.details[leaf]);
+  const legend = (kind, words) => element("span", { class: "legend" }, element("i", { class: `swatch ${kind}` }), words);
   const which = contrasts.length < data.variables.length ? `The ${contrasts.length} variables that differ most.` : "Those that differ most come first.";
+  const [cards, title] = [element("div", { class: "cards" }), sizeOf(node)[0].toUpperCase() + sizeOf(node).slice(1)];
   refill(
     byId("leaf"),
-    element("h3", {}, `Leaf ${leaf}: ${count(nodes.rows[node])} rows, ${shareOf(node)}${outcome ? `; ${outcome.name} is ${outcome.words[node]}` : ""}`),
-    element("div", {}, leaves.rules[leaf].map((words) => element("span", { class: "chip", title: words }, words))),
-    element("p", {}, swatch(MAIN), "This leaf against ", swatch(PALE), `all rows, with the divergence in nats. ${which}`),
-    element("div", { class: "cards" }, contrasts.map(contrastCard)),
+    element("h3", { tabindex: -1 }, `${title}: ${count(nodes.rows[node])} rows, ${shareOf(node)}${outcome ? `; the model's ${outcome.name} is ${outcome.words[node]}` : ""}`),
+    element("div", { class: "rule" }, ruleOf(node).map((words) => element("span", { class: "chip" }, words))),
+    links && linkedPairs(links),
+    element("p", {}, legend("own", `the model in this ${leaves.noun}`), legend("overall", "overall"), which),
+    element("div", { class: "scroll bare" }, cards, inBatches(cards, contrasts, contrastCard, 48, "variables")),
   );
   open(node);
   byId("rules").querySelector(".chosen")?.classList.remove("chosen");
   elements[node].classList.add("chosen");
+}
+
+function revealRule(node) {
   const [row, frame] = [elements[node], byId("rules")].map((shown) => shown.getBoundingClientRect());
   if (row.top < frame.top || row.bottom > frame.bottom) byId("rules").scrollBy(0, row.top - (frame.top + frame.bottom) / 2);
 }
 
-function drawIcicle(holder, height) {
-  const facts = nodes.rows.map((_, node) => `${shareOf(node)}, ${sizeOf(node)}`);
-  const hover = (words, node) => `${shortened(words, 90)}<br>${facts[node]}${outcome ? `<br>${shortened(outcome.name, 60)}: ${plain(outcome.words[node])}` : ""}`;
-  // A few extreme leaves would leave every large block the same pale colour.
-  const large = outcome?.values.filter((value, node) => value !== null && nodes.rows[node] >= nodes.rows[0] / 100);
-  const colours = outcome
-    ? { colors: outcome.values, cmin: Math.min(...large), cmax: Math.max(...large), colorscale: [[0, "#eef4fb"], [1, MAIN]] }
-    : { colors: nodes.rows.map((_, node) => (isLeaf(node) ? "#b9d5f2" : "#e6edf5")) };
-  const trace = {
-    type: "icicle",
-    ids: nodes.rows.map((_, node) => `n${node}`),
-    parents: nodes.parents.map((parent) => (parent < 0 ? "" : `n${parent}`)),
-    labels: nodes.conditions.map((words) => shortened(words, 30)),
-    text: outcome ? outcome.words.map(plain) : facts,
-    hovertext: nodes.conditions.map(hover),
-    values: nodes.rows,
-    branchvalues: "total",
-    hoverinfo: "text",
-    textposition: "middle center",
-    textfont: { size: 12 },
-    maxdepth: 7,
-    sort: false,
-    tiling: { orientation: "v", pad: 1 },
-    leaf: { opacity: 1 },
-    marker: { ...colours, line: { color: "#fff", width: 1 } },
-  };
-  const layout = { height, margin: { l: 0, r: 0, t: 24, b: 0 }, uniformtext: { minsize: 11, mode: "hide" } };
-  return plot(holder, [trace], layout).then(() =>
-    holder.on("plotly_icicleclick", ({ points: [{ pointNumber: node }] }) => {
-      if (isLeaf(node)) showLeaf(nodes.leaf_ranges[node][0]);
-      else open(node);
-      return !isLeaf(node); // a leaf has nothing to zoom into
-    }),
-  );
+// A few extreme leaves would leave every large block the same pale colour.
+const large = outcome?.values.filter((value, node) => value !== null && nodes.rows[node] >= nodes.rows[0] / 100) ?? [];
+const [palest, darkest] = [Math.min(...large), Math.max(...large)];
+const shadeOf = (node) => (outcome ? Math.min(Math.max((outcome.values[node] - palest) / (darkest - palest) || 0, 0), 1) : 0.05 + 0.2 * isLeaf(node));
+
+// The blocks under `top`. Choosing that one goes back up.
+function drawIcicle(top) {
+  const blocks = [];
+  for (let [row, level] = [[[top, 0]], 0]; row.length && level < LEVELS; level++) {
+    const width = (node) => nodes.rows[node] / nodes.rows[top];
+    blocks.push(...row.map(([node, left]) => block(node, level, left, width(node))));
+    const below = row.flatMap(([node, left]) => children[node].map((child, side) => [child, left + side * width(child - 1)]));
+    row = below.filter(([node]) => width(node) >= NARROWEST);
+    byId("icicle").style.setProperty("--levels", level + 1);
+  }
+  refill(byId("icicle"), blocks);
+  oneTabStop(byId("icicle"), blocks);
 }
 
-const levels = nodes.parents.reduce((depths, parent) => (depths.push((depths[parent] ?? 0) + 1), depths), []).at(-1);
-const icicleHeight = 24 + 44 * Math.min(levels, 7);
-byId("icicle").append(chart(icicleHeight, (holder) => drawIcicle(holder, icicleHeight)));
+function block(node, level, left, width) {
+  const facts = `${shareOf(node)}, ${sizeOf(node)}`;
+  const title = `${nodes.conditions[node]}: ${facts}${outcome ? `; ${outcome.name} ${outcome.words[node]}` : ""}`;
+  const style = `--level: ${level}; --share: ${shadeOf(node)}; left: ${100 * left}%; width: ${100 * width}%`;
+  const lines = [(level || !node ? "" : "↑ ") + nodes.conditions[node], outcome ? outcome.words[node] : facts];
+  function choose() {
+    if (isLeaf(node)) showLeaf(leafOf(node));
+    else {
+      open(node);
+      drawIcicle(level ? node : Math.max(nodes.parents[node], 0));
+      byId("icicle").firstChild.focus();
+    }
+    revealRule(node);
+  }
+  const attributes = { class: shadeOf(node) > 0.62 ? "block dark" : "block", style, title, "aria-label": title, onclick: choose };
+  return element("button", attributes, lines.map((line) => element("bdi", {}, line)));
+}
 
+drawIcicle(0);
 const headings = ["rows", ...(outcome ? ["target"] : [])].map((text) => element("span", {}, text));
 byId("rules").append(element("div", { class: "node heading" }, element("bdi", {}), headings), ruleElement(0));
-const heaviestFirst = (among) => among.toSorted((a, b) => nodes.rows[b] - nodes.rows[a]);
+const heaviestFirst = (among) => [...among].sort((a, b) => nodes.rows[b] - nodes.rows[a]);
 heaviestFirst([...nodes.rows.keys()].filter((node) => !isLeaf(node))).slice(0, OPEN_SPLITS).forEach(open);
 
-onClick("data-leaf", (leaf, clicked) => {
+onClick("data-leaf", (leaf) => {
   showLeaf(leaf);
-  if (!byId("rules").contains(clicked)) byId("leaf").scrollIntoView();
+  revealRule(leaves.nodes[leaf]);
+  if (!byId("rules").contains(document.activeElement)) byId("leaf").firstChild.focus();
 });
-showLeaf(Number(document.querySelector("#extremes [data-leaf]")?.dataset.leaf ?? nodes.leaf_ranges[heaviestFirst(leaves.nodes)[0]][0]));
+showLeaf(leafOf(heaviestFirst(leaves.nodes)[0]));

@@ -1,33 +1,67 @@
-// The panel that shows one variable. A network adds to it through `panel`.
-const panel = { details: () => [], changed: () => {} };
+// The panel that shows one variable, and the search that finds one. Other scripts add to the panel through `panel`.
+const panel = { first: () => [], details: () => [], changed: () => {} };
+const MOST_MATCHES = 12;
+let opener = null; // gets the focus back
 
-function showVariable(index) {
-  const { name, kind, nulls, summary, chart: own } = data.variables[index];
+function showVariable(index, from) {
+  const { name, kind, nulls, summary, chart } = data.variables[index];
+  if (!byId("panel").contains(from)) opener = from;
   refill(
     byId("variable"),
-    element("h2", {}, name),
+    element("h2", { id: "variable-name", tabindex: -1 }, name),
     element("p", {}, `${kind}; ${summary}${nulls ? `; null in ${percent(nulls)} of rows` : ""}`),
-    element("h3", {}, "Distribution in the training rows"),
-    bars(own, [shares(own.shares)], own.upright ? 160 : 36 + 19 * own.labels.length, ".1~%"),
+    panel.first(index),
+    element("h3", {}, data.rows ? "In the training rows" : "In the model"),
+    bars(chart).chart,
     panel.details(index),
   );
   byId("panel").hidden = false;
   byId("panel").scrollTop = 0;
   panel.changed(index);
+  byId("variable-name").focus({ preventScroll: true });
 }
 
 function closePanel() {
+  if (byId("panel").hidden) return;
   byId("panel").hidden = true;
   panel.changed(null);
+  opener?.focus({ preventScroll: true });
 }
 
 onClick("data-variable", showVariable);
 byId("close").addEventListener("click", closePanel);
 document.addEventListener("keydown", (event) => event.key === "Escape" && closePanel());
-byId("find").addEventListener("change", ({ target: { value } }) => {
-  const find = (matches) => data.variables.find(({ name }) => matches(name));
-  const found = find((name) => name === value) ?? find((name) => name.toLowerCase().includes(value.toLowerCase()));
-  if (!value || !found) return;
-  showVariable(found.index);
-  byId("canvas")?.scrollIntoView({ block: "nearest" });
+
+// The name itself, then in any case, then those that begin so, then those that hold it; of equals, the shortest.
+function matches(text) {
+  const lower = text.toLowerCase().trim();
+  const rank = ({ name }, folded = name.toLowerCase()) => [name === text, folded === lower, folded.startsWith(lower), folded.includes(lower)].indexOf(true);
+  return data.variables.filter((variable) => rank(variable) >= 0).sort((a, b) => rank(a) - rank(b) || a.name.length - b.name.length);
+}
+
+function listMatches() {
+  const text = byId("find").value;
+  const found = text.trim() ? matches(text) : [];
+  const buttons = found.slice(0, MOST_MATCHES).map(({ index, name }) => element("button", { onclick: () => openMatch(index) }, name));
+  const rest = found.length - buttons.length;
+  const remark = rest ? `and ${count(rest)} more` : !found.length && text.trim() && `No variable matches “${text}”.`;
+  refill(byId("matches"), buttons, remark && element("p", {}, remark));
+  oneTabStop(byId("matches"), buttons);
+  return buttons;
+}
+
+function openMatch(index) {
+  showVariable(index, byId("find"));
+  refill(byId("matches"));
+  if (!data.version) byId("canvas")?.scrollIntoView({ block: "nearest" });
+}
+
+byId("find").addEventListener("input", listMatches);
+byId("find").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" && event.key !== "ArrowDown") return;
+  event.preventDefault();
+  listMatches()[0]?.[event.key === "Enter" ? "click" : "focus"]();
 });
+
+const columnRows = [...byId("column-rows").content.children];
+byId("column-table").after(inBatches(byId("column-table").querySelector("tbody"), columnRows, (row) => row, 100, "columns"));

@@ -1,0 +1,96 @@
+"""The served page in a real browser, against what the models' public methods say."""
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import pgm_dask as pgm
+from tests.report.reading import MARKUP, as_shown, figures, find, fits_a_phone
+
+
+def card(page, name):
+    return page.locator("#answers .card").filter(has=page.get_by_role("button", name=name, exact=True))
+
+
+def asks(page, *conditions):
+    expect(page.locator("#conditions bdi")).to_have_text(list(conditions))
+    expect(page.locator("#answers .card").first).to_be_visible()
+
+
+def shows(page, name, posterior):
+    return figures(card(page, name).locator(".share")) == as_shown(posterior.probabilities.values())
+
+
+@pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
+def test_evidence_is_clicked_typed_shared_and_cleared(opened, penguins, learn):
+    model = learn(penguins)
+    page = opened(model, served=True, target="species")
+    card(page, "sex").locator(".bar").last.click()
+    card(page, "body_mass_g").locator("input").fill(">=4500")
+    page.keyboard.press("Enter")
+    asks(page, "sex=male", "body_mass_g>=4500")
+    given = {"sex": "male", "body_mass_g": pgm.between(4500, None)}
+    page.goto(page.url)
+    asks(page, "sex=male", "body_mass_g>=4500")
+    assert shows(page, "species", model.posterior("species", given))
+    prior = model.posterior("species").probabilities.values()
+    assert figures(card(page, "species").locator(".bar small")) == as_shown(prior)
+    assert figures(page.locator("#probability")) == as_shown([model.probability(given)])
+
+    page.fill("#condition", "year=1900")
+    page.press("#condition", "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Not applied")
+    card(page, "sex").locator(".bar").last.click()
+    asks(page, "body_mass_g>=4500")
+    page.go_back()
+    asks(page, "sex=male", "body_mass_g>=4500")
+    page.click("#clear")
+    asks(page)
+    assert shows(page, "species", model.posterior("species"))
+
+    bars = card(page, "flipper_length_mm").locator(".bar")
+    shares = [float(bars.nth(bar).get_attribute("title").split(": ")[1][:-1]) / 100 for bar in (3, 4, 5)]
+    bars.nth(3).drag_to(bars.nth(5))
+    expect(page.locator("#conditions")).to_contain_text("flipper_length_mm in [")
+    assert figures(page.locator("#probability")) == pytest.approx([sum(shares)], abs=0.002)
+    assert fits_a_phone(page)
+
+
+def test_the_keyboard_asks_and_intervenes(opened, penguins):
+    model = pgm.learn_bn(penguins, required=[("species", "island")])
+    page = opened(model, served=True)
+    card(page, "island").locator(".name").focus()
+    for key in ("Tab", "ArrowDown", "Enter", "ArrowDown", "Shift+Enter"):
+        page.keyboard.press(key)
+    asks(page, "island={Dream,Torgersen}")
+    page.keyboard.press("Enter")
+    asks(page, "island=Torgersen")
+    assert shows(page, "species", model.posterior("species", {"island": "Torgersen"}))
+    page.locator(".condition .kind").press("Enter")
+    expect(page.locator(".condition .kind")).to_have_text("intervention")
+    expect(page.locator(".condition .kind")).to_be_focused()
+    assert page.url.endswith("?do=island%3DTorgersen")
+    assert shows(page, "species", model.posterior("species"))
+
+
+def test_a_new_model_and_a_bad_address_are_noticed(opened, penguins, tmp_path):
+    page = opened(pgm.learn_bn(penguins), served=True)
+    page.goto(page.url + "?given=sex%3Dmale&given=wings%3D2")
+    expect(page.get_by_role("alert")).to_contain_text("no variable 'wings'")
+    expect(card(page, "sex").locator(".share").first).to_be_hidden()
+    pgm.learn_jpt(penguins, max_leaves=2).save(tmp_path / "model.pgm")
+    page.get_by_label("Remove wings=2").click()
+    expect(page.locator("h1")).to_have_text("Joint probability tree")
+    asks(page, "sex=male")
+
+
+def test_names_and_labels_that_look_like_markup_can_be_asked_about(opened):
+    page = opened(pgm.learn_bn(pd.DataFrame(dict.fromkeys(MARKUP, MARKUP * 50))), served=True, target=MARKUP[1])
+    find(page, MARKUP[3])
+    bars = page.locator("#variable button.bar")
+    bars.nth(0).click()
+    asks(page, f"{MARKUP[3]}={min(MARKUP)}")
+    bars.nth(1).click(modifiers=["Shift"])
+    expect(page.locator("#probability")).to_have_text("50.0%")
+    assert figures(card(page, MARKUP[3]).locator(".share")) == as_shown([0.5, 0.5, 0, 0])
+    expect(page.locator("img, #ask b:not(#probability)")).to_have_count(0)
