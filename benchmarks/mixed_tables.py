@@ -1,4 +1,4 @@
-"""Held-out density on tables of labels and numbers, scored so that neither spikes nor zeros decide it."""
+"""Public tables of labels and numbers, split for learning, and a density score that neither spikes nor zeros decide."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,8 @@ from scipy import stats
 from benchmarks import DATA
 
 FIVE = ("abalone", "wine_quality", "california_housing", "diamonds", "adult")
+SIX = ("nhanes", "adult", "bank_marketing", "diamonds", "california_housing", "flights")
+UNTUNED = ("abalone", "wine_quality", "mushroom", "heart_disease")  # keep them out of any choice of a default
 MAX_ROWS = 60_000
 FLOOR_WEIGHT = 0.01
 FLIGHT_COLUMNS = (
@@ -22,6 +24,16 @@ def read(name: str) -> pd.DataFrame:
 def flights(shrink: int = 1) -> pd.DataFrame:
     """Twelve columns of the 327,346 complete rows, since pyjpt takes no nulls."""
     return read("flights")[list(FLIGHT_COLUMNS)].dropna()[::shrink].reset_index(drop=True)
+
+
+def halves(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of the complete rows, so that a count is the right answer. NHANES gives its adults, and what most were asked."""
+    rows = read(name).query("Age >= 20") if name == "nhanes" else read(name)
+    is_name = [rows[column].dtype.kind not in "iufM" and rows[column].nunique() > 500 for column in rows]
+    is_kept = (rows.isna().mean() < (0.15 if name == "nhanes" else 0.05)) & ~np.array(is_name)
+    rows = rows.loc[:, is_kept].dropna().sample(frac=1, random_state=1, ignore_index=True)
+    rows = rows.loc[:, rows.nunique() > 1]
+    return rows[: len(rows) // 2], rows[len(rows) // 2 :].reset_index(drop=True)
 
 
 def split(name: str, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:

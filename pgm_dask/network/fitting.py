@@ -18,13 +18,14 @@ from pgm_dask.network.cpds import CPD
 from pgm_dask.network.graph import Parents, parents_first
 from pgm_dask.network.knowledge import Knowledge, positions, refuse_large_tables
 from pgm_dask.network.parameters import nulls, tree_fit
-from pgm_dask.network.parameters.features import Features, all_features
+from pgm_dask.network.parameters.features import Features, all_features, has_heavy_tail
 from pgm_dask.network.parameters.regression_fit import Plan, fit_regressions
 from pgm_dask.network.parameters.table_fit import Smoother, fit_tables
 from pgm_dask.network.structure import enrichment, midbn
 from pgm_dask.network.structure.additive_search import Ordered, search_additive
 from pgm_dask.network.structure.discretisation import Discretised
 from pgm_dask.network.structure.edge_gains import chance_level
+from pgm_dask.network.structure.lookups import with_lookups
 from pgm_dask.network.structure.midbn import Structure
 from pgm_dask.network.structure.rare_variables import with_rare_tables
 
@@ -108,7 +109,7 @@ class Learner:
         if self.refine:
             information = self.structure.dependence.information
             task = runner.task(
-                "search", _search, sample.blocks[0], features, information, self.knowledge, position, ensemble == 1
+                "search", _search, sample.blocks[0], features, information, self._known, position, ensemble == 1
             )
             (ordered,) = runner.compute([task], "Searching for parents and their order")
         else:
@@ -116,34 +117,41 @@ class Learner:
                 [p for p in own if position[p] < position[child]] for child, own in enumerate(self.structure.acyclic[0])
             ]
             families = [
-                dict.fromkeys([*required, *own]) for required, own in zip(self.knowledge.required, kept, strict=True)
+                dict.fromkeys([*required, *own]) for required, own in zip(self._known.required, kept, strict=True)
             ]
-            ordered = Ordered([tuple(sorted([*family][: self.knowledge.max_parents])) for family in families], position)
+            ordered = Ordered([tuple(sorted([*family][: self._known.max_parents])) for family in families], position)
         cpds: list[CPD] = [*fit_regressions(sample, self._plan(table, features, ordered), range(len(features)))]
         if sample.rows < table.rows and self.refine:
-            cpds = with_rare_tables(table, cpds, self.structure.dependence, self.knowledge, _SEARCHED_ROWS)
+            cpds = with_rare_tables(table, cpds, self.structure.dependence, self._known, _SEARCHED_ROWS)
         return Fitted(table, cpds, count_cases(table, cpds))
 
     def _with_trees(self, orders: list[Ints]) -> list[Fitted]:
-        """A tree need not split on a required parent, so a variable that has one gets a regression instead."""
+        """A tree need not split on a required parent, and its smoothing would lend one group another's heavy tail.
+
+        So a variable with either in its family gets a regression instead.
+        """
         structure, seed = self.structure, self.seed
         table, sample = structure.table, structure.sample
         if table.has_nulls:  # a tree needs whole rows, so the network of tables draws what is missing
             filler = table.runner.share(replace(self, smooth=True)._with_tables(table, structure.parents).cpds)
             table = table.map("fill", nulls.completed, filler, stream(seed, "fill"), label="Drawing nulls")
             sample = table.sample(sample.rows, stream(seed, "sample"))
-        maker = tree_fit.TreeMaker(
-            table.sizes, ordered_variables(table), structure.dependence.information, self.knowledge
-        )
+        maker = tree_fit.TreeMaker(table.sizes, ordered_variables(table), structure.dependence.information, self._known)
         cost, strength = tree_fit.tune(sample, maker, orders, stream(seed, "hold-out"))
         members: list[list[CPD]] = [
             list(own) for own in tree_fit.grow_members(table, maker, orders, cost, strength * self.smooth)
         ]
-        children = [child for child, required in enumerate(self.knowledge.required) if required]
-        for cpds, order in zip(members, orders, strict=True) if children else ():
-            plan = self._plan(table, self._features(sample), Ordered(self.knowledge.required, order))
-            for child, cpd in zip(children, fit_regressions(sample, plan, children), strict=True):
-                cpds[child] = cpd
+        heavy = {v for v, own in enumerate(zip(table.schema, table.binnings, strict=True)) if has_heavy_tail(*own)}
+        for cpds, order in zip(members, orders, strict=True):
+            additive = list(self._known.required)
+            for child, cpd in enumerate(cpds) if self.smooth else ():
+                if tails := heavy.intersection((child, *cpd.parents)):
+                    tied = (p for p in self._partners[child] if p in cpd.parents and (child in tails or p in tails))
+                    additive[child] = tuple(dict.fromkeys([*additive[child], *tied]))[: self._known.max_parents]
+            if children := [child for child, parents in enumerate(additive) if parents]:
+                plan = self._plan(table, self._features(sample), Ordered(additive, order))
+                for child, regression in zip(children, fit_regressions(sample, plan, children), strict=True):
+                    cpds[child] = regression
         chosen = {"parameter_cost": cost, "shrinkage": strength * self.smooth}
         return [Fitted(structure.table, cpds, count_cases(structure.table, cpds), chosen) for cpds in members]
 
@@ -153,7 +161,7 @@ class Learner:
         preferred = (
             [parents_first(graph)] if ensemble == 1 else [rng.permutation(len(graph)).tolist() for _ in range(ensemble)]
         )
-        return [positions(order, self.knowledge) for order in preferred]
+        return [positions(order, self._known) for order in preferred]
 
     def _plan(self, table: CodedTable, features: list[Features], ordered: Ordered) -> Plan:
         """A regression's tree may also split on earlier variables that clearly go with its own."""
@@ -161,17 +169,24 @@ class Learner:
         for child, own in enumerate(ordered.parents):
             earlier = [v for v in self._partners[child] if ordered.position[v] < ordered.position[child]]
             others = [
-                v for v in earlier if self.knowledge.allowed[child, v] and p_values[child, v] < level and self.refine
+                v for v in earlier if self._known.allowed[child, v] and p_values[child, v] < level and self.refine
             ]
-            most = max(min(_MOST_SPLITTABLE, self.knowledge.max_parents), len(own))
+            most = max(min(_MOST_SPLITTABLE, self._known.max_parents), len(own))
             splittable.append(tuple(dict.fromkeys([*own, *others]))[:most])
-        return Plan(features, ordered_variables(table), ordered.parents, self.knowledge.required, splittable, self.seed)
+        return Plan(features, ordered_variables(table), ordered.parents, self._known.required, splittable, self.seed)
 
     def _features(self, sample: CodedTable) -> list[Features]:
         task = sample.runner.task(
             "features", _features_in, sample.blocks[0], sample.schema, sample.binnings, self._partners
         )
         return sample.runner.compute([task], "Preparing features")[0]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _known(self) -> Knowledge:
+        """For CPDs that are not tables, whose `structure` leaves out the required edges."""
+        if not self.refine:
+            return self.knowledge
+        return with_lookups(self.structure.table, self.structure.dependence.information, self.knowledge)
 
     @cached_property
     def _partners(self) -> Parents:

@@ -27,7 +27,11 @@ _FIRST_PRIOR = 1.0
 _PSEUDO_ROWS = 4.0 ** np.arange(5, -5, -1)  # added to observed and expected rows in each entry of a pair table
 _BLURS = (0.0, 0.7, 1.5, 3.0)  # standard deviations, in bins
 _WORTH_CORRECTING = 2.0  # nats on left-out rows; the best of the 40 settings gains about so much by chance
-_SWEEPS = 3
+_SWEEPS = 3  # over the parents' corrections, each of which shifts what the others expect
+_TILTED_ROWS = 500  # a smaller group's mean gains more from smoothing than it loses
+_TILTS = np.outer(
+    np.append(0, np.geomspace(0.01, 4, 32)), [1, -1]
+).ravel()  # in logs across a group's range; least first
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,30 +172,52 @@ def corrected(fit: Additive, cases: Cases, child: Features, parents: Sequence[Fe
     baseline, corrections = fit.baseline.copy(), dict[int, _Correction]()
 
     ones, bins = np.ones(probabilities.shape[1], np.float32), len(baseline)
+
+    def weights() -> Floats:  # rows of `probabilities` are left unscaled, and these make up for it
+        return np.asarray(cases.weights / (probabilities @ ones))
+
+    def expected(p: int) -> Floats:
+        return _sums_by(cases.codes[p], len(factors[p]), weights(), probabilities)[:, :bins]
+
+    def scale(p: int, ratios: Floats) -> None:
+        factors[p] = factors[p] * ratios
+        np.multiply(probabilities, _in_lanes(ratios, 1).take(cases.codes[p], axis=0), out=probabilities)
+
     for sweep in range(_SWEEPS + 1):
-        # Rows are left unscaled, and their weights make up for it.
-        ratios = (cases.totals + 0.5 / bins) / (
-            (cases.weights / (probabilities @ ones) @ probabilities)[:bins] + 0.5 / bins
-        )
+        ratios = (cases.totals + 0.5 / bins) / ((weights() @ probabilities)[:bins] + 0.5 / bins)
         baseline += np.log(ratios)
         probabilities *= _in_lanes(ratios, 1)
         for p in range(len(parents)) if sweep == 0 else corrections if sweep < _SWEEPS else ():
-            expected = (
-                _sums_by(cases.codes[p], len(factors[p]), cases.weights / (probabilities @ ones), probabilities)[
-                    :, :bins
-                ]
-                / factors[p]
-            )
-            if sweep == 0 and (best := _best_correction(cases.pairs[p], expected, parents[p].joined, child.joined)):
+            uncorrected = expected(p) / factors[p]
+            if sweep == 0 and (best := _best_correction(cases.pairs[p], uncorrected, parents[p].joined, child.joined)):
                 corrections[p] = best
             if p in corrections:
-                before, factors[p] = factors[p], corrections[p].ratios(cases.pairs[p], expected)
-                probabilities *= _in_lanes(factors[p] / before, 1).take(cases.codes[p], axis=0)
-    effects: list[Floats] = [
-        effect + np.log(own) + _log_damping(pair, parent, child)
-        for effect, own, pair, parent in zip(fit.effects, factors, cases.pairs, parents, strict=True)
-    ]
+                scale(p, corrections[p].ratios(cases.pairs[p], uncorrected) / factors[p])
+    effects: list[Floats] = []
+    for p, (pair, parent) in enumerate(zip(cases.pairs, parents, strict=True)):
+        damped = _log_damping(pair, parent, child)
+        if child.means is not None and not parent.joined.any():
+            scale(p, _tilts(pair, expected(p) * np.exp(damped), child.means))
+        effects.append(fit.effects[p] + np.log(factors[p]) + damped)
     return Additive(baseline, effects).centred(cases)
+
+
+def _tilts(observed: Floats | Ints, expected: Floats, means: Floats) -> Floats:
+    """Factors on a pair table that bring each large group's mean to within half a standard error of its rows'.
+
+    Likelihood hardly feels a few rows too many in a long tail, but a mean does.
+    """
+    factors, halves = np.ones(observed.shape), means / 2
+    for group in np.flatnonzero(observed[:, : len(means)].sum(axis=1) >= _TILTED_ROWS):
+        seen, foreseen = observed[group, : len(means)], expected[group, : len(means)] + 1e-30
+        held = halves[seen > 0]
+        places = (halves.clip(held[0], held[-1]) - held[0]) / (held[-1] - held[0] or 1)
+        places -= np.average(places, weights=seen)
+        leeway = np.sqrt(seen @ places**2) / seen.sum() / 2
+        tried = np.exp(_TILTS[:, None] * places)
+        misses = np.abs(tried @ (foreseen * places) / (tried @ foreseen))
+        factors[group, : len(means)] = tried[np.maximum(misses, leeway).argmin()]
+    return factors
 
 
 def blur_matrix(joined: Bools, width: float) -> Floats:

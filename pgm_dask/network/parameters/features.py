@@ -52,6 +52,16 @@ def _features(variable: Variable, binning: Binning) -> Features:
     return Features(basis, trends, ~is_alone, _bin_means(variable, binning, variable.outliers))
 
 
+def has_heavy_tail(variable: Variable, binning: Binning) -> bool:
+    """Whether one row in an outer bin would move the mean of a thousand ordinary ones by their standard error."""
+    if not is_ordered(variable) or binning.size - variable.null_is_state < 3:
+        return False
+    halves = _bin_means(variable, binning, variable.outliers) / 2
+    rows = binning.totals(variable.smoothed)[: len(halves)]
+    low, high = np.quantile(halves, [0.16, 0.84], weights=rows, method="inverted_cdf")
+    return bool(high > low and np.ptp(halves) / 16 > high - low)
+
+
 def normal_scores(rows: Floats) -> Floats:
     """The place of each of some ordered bins' middle row in a standard normal distribution."""
     return np.asarray(ndtri((np.cumsum(rows) - rows / 2) / rows.sum()))

@@ -28,7 +28,8 @@ SAMPLE_ROWS = 2**16  # a threshold that one row in a thousand passes still has 6
 _MOST_PARTNERS = 8
 _PARTNER_BINS = 6  # of a number, as another's partner
 _BIN_COST = 0.5  # nats that a bin must gain: AIC's price of the one number that an additive fit spends on it
-_LABEL_GROUPS = 64
+_LABEL_GROUPS = 64  # as many as a number's finest bins
+_LOOKUP_SHARE, _LOOKUP_ENTRIES = 0.9, 2**23  # of a label's further rows that repeat its usual partner; 64 MB of counts
 _GROUPED_LABELS, _GROUPED_LABEL_ROWS = 2**13, 5  # rarer labels are pooled: by chance they would fit any group
 
 
@@ -158,6 +159,8 @@ def _ladder(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]], g
 def _group_labels(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]]) -> Binning:
     """Labels that behave alike share a bin. One that is common enough to fill a bin keeps its own."""
     labels = variable.size - variable.null_is_state
+    if lookup := _by_lookup(variable, cells, partners):
+        return lookup
     seen = np.bincount(cells, minlength=variable.size)[:labels]
     ranked = np.argsort(-seen, kind="stable")[: min(_GROUPED_LABELS, np.sum(seen >= _GROUPED_LABEL_ROWS))]
     common, grouped = np.split(ranked, [np.sum(seen[ranked] * _LABEL_GROUPS >= seen.sum())])
@@ -167,3 +170,20 @@ def _group_labels(variable: Variable, cells: Ints, partners: list[tuple[Ints, in
     if not profiles:
         return levels(variable, _LABEL_GROUPS)
     return pool_labels(variable, common, grouped, profiles, _LABEL_GROUPS)
+
+
+def _by_lookup(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]]) -> Binning | None:
+    """Where the labels all but decide a partner with many, as products do brands: a bin for each of the partner's."""
+    labels = variable.size - variable.null_is_state
+    for codes, size in sorted(partners, key=lambda partner: -partner[1]):
+        if _LABEL_GROUPS // 2 < size < MAX_LEVELS - 1 and labels * size <= _LOOKUP_ENTRIES:
+            counts = cross_counts(cells, labels, codes, size)
+            rows, usual = counts.sum(axis=1), counts.max(axis=1)
+            repeats, chance = (rows - 1).clip(min=0).sum(), counts.sum(axis=0).max() / max(rows.sum(), 1)
+            if (usual - 1).clip(min=0).sum() >= (_LOOKUP_SHARE + (1 - _LOOKUP_SHARE) * chance) * max(
+                repeats, labels / 2
+            ):
+                return with_none(
+                    variable, np.unique(np.where(rows, counts.argmax(axis=1), size), return_inverse=True)[1]
+                )
+    return None

@@ -15,6 +15,7 @@ from pgm_dask.network.graph import Parents
 from pgm_dask.network.knowledge import Knowledge, positions
 from pgm_dask.network.structure.cycles import break_cycles, shed_parents
 from pgm_dask.network.structure.exploration import CandidateParents, explore, starting_candidates
+from pgm_dask.network.structure.lookups import with_lookups
 from pgm_dask.network.structure.refinement import best_explored, settle, without_chance_edges
 
 SAMPLE_ROWS = 2**17  # what one task explores on
@@ -27,7 +28,7 @@ class Structure:
     """Each step runs when its result is first needed."""
 
     table: CodedTable
-    knowledge: Knowledge
+    stated: Knowledge
     k: int
     refine: bool
     seed: int
@@ -40,6 +41,10 @@ class Structure:
     @cached_property
     def dependence(self) -> PairTests:
         return pair_tests(self.table)
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        return with_lookups(self.table, self.dependence.information, self.stated) if self.refine else self.stated
 
     @cached_property
     def tree_gains(self) -> list[dict[int, float]]:

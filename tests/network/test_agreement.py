@@ -1,0 +1,141 @@
+"""Learned networks give the rates that their rows show."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pgm_dask as pgm
+from pgm_dask.cli import descriptions
+from pgm_dask.network import fitting
+from pgm_dask.network.structure import midbn
+
+BOTH = pytest.mark.parametrize("cpd", ["table", "regression"])
+pytestmark = pytest.mark.filterwarnings("ignore::pgm_dask.ApproximationWarning")
+
+
+@pytest.fixture(scope="module")
+def patients():
+    """Illness has four weak additive causes and one interaction."""
+    rng = np.random.default_rng(0)
+    age, bmi, pulse = rng.normal(size=(3, 6000))
+    smokes, ward = rng.random(6000) < 0.3, rng.choice(list("ABCD"), 6000)
+    odds = np.exp(-1 + 0.7 * age + 0.5 * bmi + 0.4 * pulse + 0.5 * smokes + 1.5 * (smokes & (ward == "A")))
+    numbers = {"age": (50 + 12 * age).round(), "bmi": (27 + 4 * bmi).round(1), "pulse": (70 + 9 * pulse).round()}
+    return pd.DataFrame(numbers | {"smokes": smokes, "ward": ward, "ill": rng.random(6000) < odds / (1 + odds)})
+
+
+@pytest.fixture(scope="module")
+def regression(patients):
+    return pgm.learn_bn(patients, cpd="regression", tiers=[list(patients)[:-1], ["ill"]])
+
+
+@BOTH
+def test_weak_causes_and_their_tails_keep_their_effects(patients, cpd):
+    model = pgm.learn_bn(patients, cpd=cpd)
+    for given in ({"age": 68}, {"bmi": 33}, {"pulse": 82}, {"age": 60, "bmi": 30}):
+        ill = patients["ill"][(patients[list(given)] >= pd.Series(given)).all(axis=1)]
+        above = {name: pgm.between(low, None) for name, low in given.items()}
+        assert model.probability({"ill": True}, above) == pytest.approx(ill.mean(), abs=2.5 * ill.sem())
+
+
+def test_a_regressions_tree_holds_an_interaction(patients, regression):
+    for (smokes, ward), ill in patients.groupby(["smokes", "ward"])["ill"]:
+        found = regression.probability({"ill": True}, {"smokes": smokes, "ward": ward})
+        assert found == pytest.approx(ill.mean(), abs=2.5 * ill.sem())
+
+
+def test_a_regression_reads_as_effects(regression, tmp_path):
+    table = regression.cpd("ill")
+    assert table.index[0] == ("(baseline)", "all rows") and table.sum(axis=1).to_numpy() == pytest.approx(1)
+    assert table.loc["age"][True].iloc[0] < table[True].iloc[0] < table.loc["age"][True].iloc[-1]
+    shown = {
+        effect["term"]: effect for effect in descriptions.facts(regression)["effects"] if effect["variable"] == "ill"
+    }
+    assert shown["age"]["shift"] == pytest.approx((table.loc["age"][True] - table[True].iloc[0]).abs().max())
+    regression.save(tmp_path / "m.pgm")
+    pd.testing.assert_frame_equal(pgm.load(tmp_path / "m.pgm").cpd("ill"), table)
+
+
+def test_a_regression_is_the_same_on_any_partitions(patients, tmp_path):
+    import dask.dataframe as dd
+
+    holed = patients[:1500].assign(
+        bmi=patients["bmi"].where(patients["age"] < 60), ward=lambda rows: rows["ward"] == "A"
+    )
+    for name, rows in (("whole", holed), ("parts", dd.from_pandas(holed, npartitions=5))):
+        pgm.learn_bn(rows, cpd="regression").save(tmp_path / name)
+    assert (tmp_path / "whole").read_bytes() == (tmp_path / "parts").read_bytes()
+
+
+@BOTH
+@pytest.mark.parametrize(("rows", "cities", "countries"), [(900, 200, 40), (4000, 120, 60), (6000, 600, 100)])
+def test_a_lookup_between_many_labels_survives(cpd, rows, cities, countries):
+    rng = np.random.default_rng(0)
+    city = rng.permutation(np.arange(rows) % cities)
+    table = pd.DataFrame({"city": city, "country": city % countries}).astype(str)
+    model = pgm.learn_bn(table.assign(heat=city % countries / 10 + rng.normal(size=rows)), cpd=cpd)
+    assert model.probability({"country": "7"}, {"city": str(countries + 7)}) > 0.95
+
+
+def test_unrelated_labels_make_no_lookup():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"a": rng.integers(400, size=900), "b": rng.integers(90, size=900), "c": rng.integers(50, size=900)}
+    )
+    assert not pgm.learn_bn(table.astype(str)).graph.edges
+
+
+@BOTH
+def test_a_threshold_far_in_a_tail_survives(cpd):
+    amount = np.random.default_rng(1).lognormal(4, 1, 30_000).round(2)
+    limit = np.quantile(amount, 0.998)
+    model = pgm.learn_bn(pd.DataFrame({"amount": amount, "audited": amount > limit}), cpd=cpd)
+    assert model.probability({"audited": True}, {"amount": pgm.between(limit, None)}) > 0.85
+
+
+@pytest.mark.parametrize("cpd", ["table", "regression", "tree"])
+def test_a_heavy_tail_stays_with_its_group(cpd):
+    rng = np.random.default_rng(0)
+    is_firm = rng.random(10_000) < 0.05
+    amount = np.where(is_firm, rng.lognormal(10, 2.5, 10_000), rng.lognormal(3, 1, 10_000)).round(2)
+    model, small = (
+        pgm.learn_bn(pd.DataFrame({"is_firm": is_firm, "amount": amount}), cpd=cpd),
+        pd.Series(amount[~is_firm]),
+    )
+    assert model.posterior("amount", {"is_firm": False}).mean() == pytest.approx(small.mean(), abs=small.sem())
+
+
+@pytest.mark.parametrize("cpd", ["table", "regression", "tree"])
+def test_a_required_edge_keeps_its_effect_beside_confounders(cpd):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(1500, 3)), columns=list("abc"))
+    rows["treated"] = rng.random(1500) < 1 / (1 + np.exp(-rows["a"] / 2))
+    rows["y"] = 0.3 * rows["treated"] + rows[list("abc")].sum(axis=1) / 3 + rng.normal(size=1500)
+    model = pgm.learn_bn(rows, cpd=cpd, required=[("a", "treated"), *((name, "y") for name in [*"abc", "treated"])])
+    least_squares = np.linalg.lstsq(rows.drop(columns="y").assign(one=1).astype(float), rows["y"])[0][3]
+    untreated, treated = (model.do({"treated": value}).posterior("y").mean() for value in (False, True))
+    assert treated - untreated == pytest.approx(least_squares, abs=0.06)
+
+
+@BOTH
+def test_flags_too_rare_for_the_sample_are_joined(cpd, monkeypatch):
+    for module, name in ((midbn, "SAMPLE_ROWS"), (fitting, "_REGRESSION_ROWS"), (fitting, "_SEARCHED_ROWS")):
+        monkeypatch.setattr(module, name, 1000)
+    flags = {f"{side}{pair}": np.arange(60_000) % 6000 == pair for pair in range(8) for side in "ab"}
+    model = pgm.learn_bn(pd.DataFrame(flags), cpd=cpd)
+    assert sorted(map(sorted, model.graph.edges)) == [[f"a{pair}", f"b{pair}"] for pair in range(8)]
+    assert model.probability({"a3": True}, {"b3": True}) > 0.9
+
+
+def test_members_and_resamples_are_held_to_the_test_against_chance():
+    coins = pd.DataFrame(np.random.default_rng(0).random((300, 30)) < 0.5).add_prefix("c")
+    assert max(len(member.graph.edges) for member in pgm.learn_bn(coins, ensemble=2).members) <= 3
+
+
+def test_edge_confidence_is_that_of_relearning():
+    rng = np.random.default_rng(4)
+    rows = pd.DataFrame({"x": (x := rng.normal(size=300)).round(2), "y": (0.17 * x + rng.normal(size=300)).round(2)})
+    resamples = (rows.sample(frac=1, replace=True, random_state=seed) for seed in range(30))
+    relearned = np.mean([len(pgm.learn_bn(own).graph.edges) for own in resamples])
+    assert 0.15 < relearned < 0.85
+    assert pgm.edge_confidence(rows, resamples=60)["presence"].item() == pytest.approx(relearned, abs=0.22)
