@@ -125,8 +125,7 @@ class RowJob:
             cells[index] = located[index].cells if index in located else variable.size
         for index, found in located.items():
             remarks.unseen[schema[index].name] = int(np.count_nonzero(found.unseen))
-            remarks.rounded[schema[index].name] = found.rounded
-            remarks.infinite[schema[index].name] = found.infinite
+            remarks.rounded[schema[index].name], remarks.infinite[schema[index].name] = found.count_odd()
         target = -1 if self.target is None else schema.index(self.target)
         return Batch(
             frame, cells, dict(sorted(located.items())), target, effort_for(self.method, self.seed), remarks, keys

@@ -116,7 +116,7 @@ class Axis:
         size = np.abs(steps).astype(np.uint64)
         wrapped = np.where(steps < 0, -size, size) + np.uint64(self.origin % 2**64)
         held = wrapped.astype(storage)
-        held[exact <= float(low - self.origin)], held[exact >= float(high - self.origin)] = low, high
+        held[exact <= (low - self.origin) * inward], held[exact >= (high - self.origin) * inward] = low, high
         return pa.array(held, mask=missing).view(self.dtype)
 
     def statistics(self, positions: Floats) -> pa.Array:
@@ -131,7 +131,7 @@ class Axis:
             day = round(SECONDS_PER_DAY * per_second)
             room = day * (getattr(self.dtype, "tz", None) not in (None, "UTC"))  # for the zone's offset
             first, last = (seconds * day // SECONDS_PER_DAY for seconds in (-62_135_596_800, 253_402_300_800))
-            return max(low + day, first + room), min(high - day, last - 1 - room)
+            return max(low + 1 + room, first + room), min(high - room, last - 1 - room)  # the lowest is pandas' NaT
         return low, high
 
     def _in_own_zone(self, values: pa.Array) -> pa.Array:

@@ -24,14 +24,14 @@ def bulk(values: Floats) -> slice:
     ]:
         extent = float(halves[high] - halves[low])
         heaviness = (extent / central) ** 0.5 if high - low > 2 * _SUSPECTS else 1.0
-        limits = {i: _NINES_GAP if _is_nines(values[i]) else _FAR_GAP * heaviness for _, i in outward}
+        limits = {i: _NINES_GAP if is_nines(values[i]) else _FAR_GAP * heaviness for _, i in outward}
         if not (near := [(gap, i) for gap, i in outward if not extent or gap / limits[i] <= extent]):
             break
         low, high = min(low, min(near)[1]), max(high, min(near)[1])
     return slice(low, high + 1) if 3 * (high + 1 - low) >= 2 * len(values) else slice(0, len(values))
 
 
-def _is_nines(value: float) -> bool:
+def is_nines(value: float) -> bool:
     return re.fullmatch(r"9{3,}(\.9+)?", f"{abs(value):.15g}") is not None
 
 

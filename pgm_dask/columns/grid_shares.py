@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pgm_dask.columns.grid import Grid, log_tail_densities
+from pgm_dask.columns.recurring_gaps import RecurringGap
 from pgm_dask.core.arrays import Floats, Ints
 
 _BIN_COST = 3.5  # nats for each change of density: neighbours that differ by under 2.6 standard errors are merged
@@ -30,6 +31,7 @@ class Outline:
     floor: float  # below it, values are all but impossible
     median: float
     spread: float
+    gaps: tuple[RecurringGap, ...]
 
     def warped(self, positions: Floats) -> Floats:
         """On a line that is even near the median and logarithmic far from it, as heavy tails are."""
@@ -58,6 +60,11 @@ def _log_expected(grid: Grid, outline: Outline, counts: Ints) -> Floats:
     (low, high), expected = outline.ends, counts.astype(float)
     is_outer = (grid.highs <= low.position) | (grid.lows >= high.position)
     inner = np.flatnonzero(~grid.is_single & ~is_outer)
+    is_gap = np.zeros(len(inner), bool)
+    for gap in outline.gaps:
+        is_gap |= gap.holds(grid.lows[inner] / 2 + grid.highs[inner] / 2)
+    expected[inner[is_gap]] += _SPARE_ROWS / max(is_gap.sum(), 1)
+    inner = inner[~is_gap]
     widths = np.maximum(outline.warped(grid.highs[inner]) - outline.warped(grid.lows[inner]), 1e-300)
     evened = averaged_histogram(expected[inner], widths, _BIN_COST, _LONGEST_BIN, _SPARE_ROWS)
     expected[inner] = _near_counts(evened * (counts[inner].sum() + _SPARE_ROWS) / (evened.sum() or 1.0), counts[inner])

@@ -15,6 +15,7 @@ from scipy.special import logit, pdtrc
 from pgm_dask.columns.grid import Grid
 from pgm_dask.columns.grid_shares import End, Outline
 from pgm_dask.columns.kernels.histograms import density_changes
+from pgm_dask.columns.recurring_gaps import recurring_gaps
 from pgm_dask.columns.step import Step
 from pgm_dask.columns.variables import FEW_VALUES
 from pgm_dask.core.arrays import Bools, Floats, Ints
@@ -46,6 +47,7 @@ class Recorded:
     step: Step | None
     is_whole: bool  # an integer column, whose values score as masses
     starts_at_zero: bool  # whether 0 is a natural floor, as it is not for dates
+    periods: tuple[int, ...]  # in which gaps may recur
 
     @cached_property
     def near(self) -> tuple[Floats, Ints]:
@@ -127,7 +129,8 @@ class Recorded:
 
     @cached_property
     def outline(self) -> Outline:
-        return Outline((self._end(-1), self._end(1)), self.floor, *self.median_and_spread)
+        gaps = recurring_gaps(self.near[0], self.step.width, self.periods) if self.step and not self.is_listed else ()
+        return Outline((self._end(-1), self._end(1)), self.floor, *self.median_and_spread, gaps)
 
     def _end(self, side: int) -> End:
         values, counts = (own[::-side] for own in self.near)  # outermost first
@@ -178,7 +181,8 @@ def _segments(recorded: Recorded, cuts: Floats) -> tuple[Floats, Floats]:
     singles, step, (low, high) = recorded.values[recorded.is_single], recorded.step, recorded.outline.ends
     inner = np.array([low.position, high.position])
     if not recorded.is_listed:
-        inner = np.concatenate([inner, _inner_edges(recorded), cuts])
+        gaps = (gap.edges(low.position, high.position) for gap in recorded.outline.gaps)
+        inner = np.concatenate([inner, _inner_edges(recorded), cuts, *gaps])
     edges = np.concatenate([inner, _outer_edges(recorded, -1), _outer_edges(recorded, 1)])
     if step:  # a single value on the step takes its place there; one off the step has room between two
         taken = singles[step.holds(singles)]

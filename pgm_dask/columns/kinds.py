@@ -11,6 +11,7 @@ from pgm_dask.columns.axis import SECONDS_PER_DAY, Axis, family, ticks, ticks_pe
 from pgm_dask.columns.far_values import bulk
 from pgm_dask.columns.grid_shares import weighed
 from pgm_dask.columns.gridding import Recorded, choose_grid
+from pgm_dask.columns.recurring_gaps import NUMBER_PERIODS, TIME_PERIODS
 from pgm_dask.columns.step import FLOAT32_NOISE, FLOAT64_NOISE, Step, find_step
 from pgm_dask.columns.survey import MAX_LABELS, Survey
 from pgm_dask.columns.variables import Gridded, Kind, Labelled, Variable
@@ -151,9 +152,9 @@ def _recorded(axis: Axis, seen: pa.Array, weights: Floats, kind: Kind) -> Record
     if pa.types.is_date(axis.dtype) and (not step or step.width % SECONDS_PER_DAY):
         step = Step(SECONDS_PER_DAY)
     starts_at_zero = axis.origin == 0 and family(axis.dtype) != "dates"
-    return Recorded(
-        values, counts, near, step or (Step() if kind == "integer" else None), kind == "integer", starts_at_zero
-    )
+    step = step or (Step() if kind == "integer" else None)
+    periods = TIME_PERIODS if family(axis.dtype) == "dates" else NUMBER_PERIODS if kind == "integer" else ()
+    return Recorded(values, counts, near, step, kind == "integer", starts_at_zero, periods)
 
 
 def _axis(dtype: pa.DataType, values: pa.Array) -> Axis:

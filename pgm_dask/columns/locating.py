@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +26,16 @@ class Located:
     segments: Ints  # int32, as `cell_of_segment` numbers them; a label's is its cell
     unseen: Bools  # labels that the variable does not have
     positions: Floats | None = None  # on a gridded variable's axis; NaN where there is no number
-    rounded: int = 0  # fractions in an integer column, and numbers between two of its few values
-    infinite: int = 0
+    is_rounded: Bools | None = None  # fractions in an integer column, and numbers between two of its few values
+    is_infinite: Bools | None = None  # either is None if no value can be
+
+    def count_odd(self, rows: Ints | None = None) -> tuple[int, int]:
+        """The rows that were rounded, and those that are infinite. `rows` counts each value's; by default one."""
+        rounded, infinite = (
+            0 if flags is None else int(np.count_nonzero(flags) if rows is None else rows[flags].sum())
+            for flags in (self.is_rounded, self.is_infinite)
+        )
+        return rounded, infinite
 
     @cached_property
     def cells(self) -> Ints:
@@ -51,8 +59,8 @@ def locate(variable: Variable, column: Column) -> Located:
         distinct, keys = next(keyed(values))
         assert keys is not None
         found = locate(variable, distinct)
-        positions = None if found.positions is None else found.positions[keys]
-        return Located(variable, found.segments[keys], found.unseen[keys], positions, found.rounded, found.infinite)
+        optional = (own if own is None else own[keys] for own in (found.positions, found.is_rounded, found.is_infinite))
+        return Located(variable, found.segments[keys], found.unseen[keys], *cast(Any, optional))
     try:
         if family(values.type) != family(variable.dtype):
             raise TypeError(
@@ -114,17 +122,17 @@ def _narrow_range(integers: pa.Array) -> tuple[int, int] | None:
 
 def _on_grid(variable: Gridded, values: pa.Array) -> Located:
     positions = variable.axis.positions(values)
-    rounded = 0
+    rounded = None
     if variable.kind == "integer" and not pa.types.is_integer(values.type):
         whole = np.rint(positions)
-        rounded, positions = int(np.count_nonzero((whole < positions) | (whole > positions))), whole
+        rounded, positions = (whole < positions) | (whole > positions), whole
     segments, count = np.empty(len(positions), np.int32), len(variable.grid.lows)
     positions = np.require(positions, requirements=["C", "W"])  # one compiled signature
     find_segments(positions, variable.grid.borders, count + variable.null_is_state, segments)
     if variable.null_is_state:
         segments[np.isnan(positions)] = count
-    if infinite := int(np.isinf(positions).sum()):
-        positions = np.where(np.isinf(positions), np.nan, positions)
+    if (infinite := np.isinf(positions)).any():
+        positions = np.where(infinite, np.nan, positions)
     return Located(variable, segments, np.zeros(len(segments), bool), positions, rounded, infinite)
 
 
@@ -148,7 +156,7 @@ def _among_labels(variable: Labelled, values: pa.Array) -> Located:
             is_rounded | between,
         )
     cells[absent] = variable.size - variable.null_is_state
-    return Located(variable, cells, unseen, None, int(is_rounded.sum()), int(infinite.sum()))
+    return Located(variable, cells, unseen, None, is_rounded, infinite)
 
 
 def _in_one_type(values: pa.Array, labels: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pgm_dask.columns.axis import family, python_values
+from pgm_dask.columns.axis import python_values
 from pgm_dask.columns.binning import Binning, levels
 from pgm_dask.columns.events import whole
+from pgm_dask.columns.far_values import is_nines
 from pgm_dask.columns.schema import Schema
-from pgm_dask.columns.variables import Variable
+from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Ints
 from pgm_dask.core.errors import DataWarning
 from pgm_dask.core.words import listed, text
@@ -17,6 +18,7 @@ from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
 _HANDFUL, _FEWEST_LABELS = 5, 20  # rows that make a label a person's own; labels that make a column a list of people
+_CODE_GAP = 100  # steps between neighbouring values; measurements that repeat lie closer
 _NEARLY_ALL = 0.9  # of the rows: blank in a column, or in the group of rows that it does not apply to
 _DECIDED = 0.7  # of a column's nulls that such groups hold; the rest may be ordinary gaps
 _FEWEST_ROWS = 10  # in such a group
@@ -32,7 +34,10 @@ def warn_of(table: CodedTable, seed: int) -> None:
 def _far_values(schema: Schema) -> str | None:
     found = []
     for variable in schema:
-        cells = [cell for cell in variable.far if 2 * variable.counts[cell] < variable.counts.sum()]
+        # Most rows at one far value, such as 0, are the column's norm, unless it is the customary 999.
+        cells = [
+            c for c in variable.far if 2 * variable.counts[c] < variable.counts.sum() or is_nines(variable.means[c])
+        ]
         for cell, value in zip(
             cells, python_values(whole(variable).modes(np.array(cells, int))) if cells else [], strict=True
         ):
@@ -50,9 +55,8 @@ def _far_values(schema: Schema) -> str | None:
 
 def _personal_labels(schema: Schema) -> str | None:
     def is_personal(variable: Variable) -> bool:
-        held = variable.counts[variable.counts > 0]
-        is_name = variable.kind == "categorical" and family(variable.dtype) != "booleans"
-        return is_name and len(held) >= _FEWEST_LABELS and bool(np.median(held) <= _HANDFUL)
+        held = variable.counts[variable.counts > 0] if variable.kind == "categorical" else _rows_by_code(variable)
+        return len(held) >= _FEWEST_LABELS and bool(np.median(held) <= _HANDFUL)
 
     if not (names := _names(variable for variable in schema if is_personal(variable))):
         return None
@@ -60,6 +64,17 @@ def _personal_labels(schema: Schema) -> str | None:
         f"Most labels of {names} belong to a handful of rows each. The model and its samples will show such a label "
         "beside its true values, so they are not anonymous. Use exclude if it identifies people."
     )
+
+
+def _rows_by_code(variable: Variable) -> Ints:
+    """Of each value, if they are long whole numbers that the model lists one by one, as it would a patient's."""
+    if not isinstance(variable, Gridded) or variable.kind != "integer":
+        return np.empty(0, np.int64)
+    grid = variable.grid
+    rows = np.rint(variable.counts[grid.cell_of] * np.exp(grid.log_shares)).astype(np.int64)[grid.is_single]
+    gaps = np.diff(grid.lows[grid.is_single]) / max(variable.step, 1)
+    is_listed = len(gaps) and rows.sum() >= _NEARLY_ALL * variable.counts.sum() and np.median(gaps) > _CODE_GAP
+    return rows if is_listed else rows[:0]
 
 
 def _telling_nulls(table: CodedTable, seed: int) -> str | None:

@@ -99,14 +99,15 @@ def _code_column(
     tally, start = np.zeros(len(cell_of) + 2, np.int64), 0
     for values, keys in chunks:
         found = locate(variable, values)
+        is_keyed = keys is not None  # then `values` are distinct, and some may be on no row
         keys, segment_of_key = (found.segments, np.arange(len(cell_of))) if keys is None else (keys, found.segments)
         keys.flags.writeable = False  # as Arrow's are: one compiled signature
         rows, cell_of_key = slice(start, start := start + len(keys)), cell_of[segment_of_key]
         translate(keys, binning.codes[cell_of_key], codes[rows])
         if cells is not None:
             translate(keys, cell_of_key.astype(cells.dtype), cells[rows])
-        np.add.at(tally, segment_of_key, occurrences(keys, len(segment_of_key)))
-        tally[-2:] += found.rounded, found.infinite
+        np.add.at(tally, segment_of_key, by_key := occurrences(keys, len(segment_of_key)))
+        tally[-2:] += found.count_odd(by_key if is_keyed else None)
     return tally
 
 

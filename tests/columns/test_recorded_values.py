@@ -190,3 +190,54 @@ def test_a_group_is_lent_nothing_of_another_groups_tail(learner, options):
     small = rows.amount[~firm]
     mean = learner(rows, **options).posterior("amount", given={"firm": False}).mean()
     assert mean == pytest.approx(small.mean(), abs=2 * small.sem())
+
+
+def times_with_gaps(rng, rows):
+    days = pd.Series(rng.choice(pd.bdate_range(START, periods=500), rows))
+    return {
+        "working days": days,
+        "opening hours": days.dt.tz_localize("UTC") + pd.to_timedelta(rng.integers(9 * 3600, 17 * 3600, rows), "s"),
+        "written days": days.dt.strftime("%Y%m%d").astype(int),
+        "written times": rng.integers(0, 24, rows) * 100 + rng.integers(0, 60, rows),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "can_hold"),
+    [
+        ("working days", 300, lambda x: x.dt.day_of_week < 5),
+        ("opening hours", 2000, lambda x: (x.dt.day_of_week < 5) & x.dt.hour.between(9, 16)),
+        ("written days", 300, lambda x: (x % 100).between(1, 31)),
+        ("written times", 300, lambda x: x % 100 < 60),
+    ],
+)
+def test_gaps_that_recur_stay_empty_yet_possible(name, rows, can_hold):
+    rng = np.random.default_rng(0)
+    column, fresh = (pd.Series(times_with_gaps(rng, rows)[name], name="x") for _ in range(2))
+    model = pgm.learn_jpt(column.to_frame(), max_leaves=1)
+    assert can_hold(model.sample(1000)["x"]).mean() > 0.99
+    odd = fresh + (pd.Timedelta("36h" if name == "opening hours" else "2D") if fresh.dtype.kind == "M" else 45)
+    scores = model.log_likelihood(odd[~can_hold(odd)].to_frame())
+    assert np.isfinite(scores).all() and scores.median() < model.log_likelihood(fresh.to_frame()).median() - 5
+
+
+def test_the_last_and_first_times_of_pandas_come_back_as_they_were():
+    days = pd.Series(START + pd.to_timedelta(np.arange(1000) % 50, "D")).dt.as_unit("ns")
+    days[:50], days[50:100] = pd.Timestamp.max, pd.Timestamp.min
+    with pytest.warns(pgm.DataWarning, match="2262-04-11"):
+        assert pgm.learn_jpt(days.to_frame("until")).sample(200)["until"].isin(days).all()
+
+
+def test_only_rows_that_were_rounded_are_said_to_be():
+    with warnings.catch_warnings(action="error"):
+        model = pgm.learn_jpt(pd.DataFrame({"dose": [0, 10, 20] * 50}))
+    with pytest.warns(pgm.DataWarning, match="^3 fractions"):
+        model.log_likelihood(pd.DataFrame({"dose": pd.Categorical([9, 9, 9, 10], [9, 10, 11])}))
+
+
+def test_numbers_that_name_people_or_stand_for_unknown_are_named():
+    rng = np.random.default_rng(0)
+    with pytest.warns(pgm.DataWarning, match="'patient' belong to a handful"):
+        pgm.learn_jpt(pd.DataFrame({"patient": np.repeat(rng.integers(10**8, 10**9, 100), 4)}))
+    with pytest.warns(pgm.DataWarning, match="999 in 'days'"):
+        pgm.learn_jpt(pd.DataFrame({"days": np.where(rng.random(400) < 0.8, 999, rng.integers(0, 20, 400))}))
