@@ -40,11 +40,11 @@ def _gridded_variable(grid: _Line, counts: Ints, **fields: Any) -> Gridded:
         below = (1 + (edges[-1] - edges) / grid.grid.scale) ** -TAIL_POWER
         added[1 : len(edges)] *= np.diff(below) / np.diff(below).sum()
         added[0] = 1e-9 * below[0]
-    return Gridded(grid=grid.grid, counts=counts, smoothed=counts + added, **fields)
+    return Gridded(grid=grid.grid, counts=counts, smoothed=counts + added, plain_fills=True, **fields)
 
 
 def _labelled_variable(counts: Ints, **fields: Any) -> Labelled:
-    return Labelled(counts=counts, smoothed=counts + 0.5, **fields)
+    return Labelled(counts=counts, smoothed=counts + 0.5, plain_fills=True, **fields)
 
 
 class _Family(NamedTuple):

@@ -41,6 +41,13 @@ def test_a_stored_model_gives_its_stored_answers(version, name):
     )
 
 
+@pytest.mark.parametrize("name", ["network", "tree"])
+def test_a_model_of_version_1_fills_in_the_mean_even_in_a_gap(name):
+    model = pgm.load(STORED / "1" / f"{name}.pgm")
+    rows = pd.read_parquet(STORED / "1" / "rows.parquet").assign(amount=np.nan, late=None, shop=None, day=None)
+    assert model.impute(rows)["amount"].tolist() == pytest.approx(model.predict(rows, "amount").tolist())
+
+
 def test_a_pickle_holds_the_model_file_and_names_nothing_that_may_move(penguins):
     estimator = JPTClassifier(max_leaves=3).fit(penguins.drop(columns="species"), penguins["species"])
     content = pickle.dumps(estimator)

@@ -34,7 +34,8 @@ def impute(model: Model, batch: Batch, draw: bool = False) -> pd.DataFrame:
         fills.in_turn(fills.is_open, fills.drawn)
     else:
         fills.each_alone()
-        if (clashing := fills.clashing(fills.is_open)).any():  # first those that clash, given the others; else all anew
+        movable = fills.is_open & np.array([[not variable.plain_fills] for variable in schema])
+        if (clashing := fills.clashing(movable)).any():  # first those that clash, given the others; else all anew
             fills.in_turn(clashing, fills.guessed)
             fills.in_turn(fills.is_open & fills.clashing(clashing).any(axis=0), fills.guessed)
     for name in (name for name in frame if schema.indices.get(str(name)) in fills.events):
@@ -123,6 +124,9 @@ def _best_guesses(event: Event, posteriors: Floats) -> Choice:
     variable, cells = event.variable, summaries.likeliest_cells(event, posteriors)
     if isinstance(variable, Labelled) and not variable.snaps:
         return cells, np.zeros(len(cells))
+    if variable.plain_fills:
+        means = summaries.mean_positions(event, posteriors)
+        return cells, np.rint(means) + 0.0 if variable.kind == "integer" else means
     positions = event.mode_positions[cells] if isinstance(event, LineEvent) else variable.means[cells]
     rows, weights = np.arange(len(cells)), summaries.number_weights(event, posteriors, variable.far)
     for _ in range(_SIDES_TRIED):

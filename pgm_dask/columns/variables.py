@@ -43,6 +43,7 @@ class Variable:
     counts: Ints  # training rows in each cell
     smoothed: Floats  # the same with sampling noise evened out, and no zero
     far: tuple[int, ...] = ()  # the cells of values that lie absurdly far from the others
+    plain_fills: bool = False  # as files of version 1 have them: its mean or mode, whatever the other fills are
     nulls: int  # training rows where the column was not observed
 
     def __repr__(self) -> str:

@@ -54,6 +54,6 @@ def naive_heights(mass, base, tolerance):
 def test_knots_match_a_recursion_and_spare_lone_and_empty_cells(tolerance):
     mass, base = np.random.default_rng(0).dirichlet(np.ones(40), 2)
     mass[:5] = 0
-    (heights,) = linear_pieces(mass[None], base, np.arange(40) != 20, np.array([tolerance], float))
+    (heights,) = linear_pieces(mass[None], base, np.arange(40) != 20, np.empty(0), np.array([tolerance], float))
     parts = [naive_heights(mass[a:b], base[a:b], tolerance) for a, b in pairwise([5, 20, 21, 40])]
     assert heights == pytest.approx(np.concatenate([np.zeros(5), *parts]))
