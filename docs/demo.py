@@ -14,8 +14,12 @@ for parent, child, edge in network.graph.edges(data=True):
     print(f"  {parent:>17} {link} {child:<17} {edge['mutual_information']:.2f} nats")
 
 given = {"island": "Biscoe", "body_mass_g": pgm.between(4000, 4600)}
+alike = penguins[(penguins["island"] == "Biscoe") & penguins["body_mass_g"].between(4000, 4600)]
 print("\nA penguin on Biscoe weighs 4,000 to 4,600 g.")
 for name, model in (("network", network), ("joint probability tree", tree)):
     gentoo, flipper = model.probability({"species": "Gentoo"}, given=given), model.posterior("flipper_length_mm", given)
     low, high = flipper.quantile(0.05), flipper.quantile(0.95)
     print(f"  The {name} says: a Gentoo with probability {gentoo:.2f}; flippers of {low:.0f} to {high:.0f} mm (90%).")
+gentoo, (low, high) = (alike["species"] == "Gentoo").mean(), alike["flipper_length_mm"].quantile([0.05, 0.95])
+print(f"  The {len(alike)} such rows say: {gentoo:.2f} are Gentoos; flippers of {low:.0f} to {high:.0f} mm.")
+print("\nChoose a network for its graph, cpd='regression' for the closest fit, a tree for exact answers and groups.")

@@ -97,7 +97,7 @@ def refuse_large_tables(knowledge: Knowledge, schema: Schema, sizes: Ints) -> No
         if (cells := table_cells(sizes, (*parents, child))) > MAX_TABLE_CELLS:
             raise SettingsError(
                 f"The {len(parents)} required parents of {schema[child].name!r} need a table of {cells:,} cells, over "
-                f'the limit of {MAX_TABLE_CELLS:,}. Use cpd="tree", or require fewer.'
+                f'the limit of {MAX_TABLE_CELLS:,}. Use cpd="regression", or require fewer.'
             )
 
 

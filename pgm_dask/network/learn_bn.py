@@ -44,7 +44,8 @@ def learn_bn(
         data: A path or URL or a list of them, a Dask or pandas dataframe, or an Arrow table.
         k: The most edges that one cycle of the dependency network loses.
         refine: Go on from that graph by BIC, which brings it much closer to the truth.
-        cpd: "tree" keeps a tree for each variable, which affords many parents: a better density, a denser graph.
+        cpd: "table" gives a graph to read, exact answers and exports. "regression" agrees most closely with the rows,
+            and samples large questions. "tree" gives the best density on many yes/no columns.
         bins: For numbers: a count of bins, or by column a count or a list of edges. A bin includes its lower edge.
         max_parents: The most parents of any variable.
         required: (parent, child) edges that the graph must have.
