@@ -1,4 +1,7 @@
-"""Numbers, dates, times and durations as positions on one line of floats, and back."""
+"""Numbers, dates, times and durations as positions on one line of floats, and back.
+
+A `grid` knows only positions, so all that depends on a column's type, unit or zone is here.
+"""
 
 import datetime
 import re

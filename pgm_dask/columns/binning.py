@@ -1,4 +1,7 @@
-"""Groups of a variable's cells. Trees split on such groups, and they are a network's states."""
+"""Groups of a variable's cells. Trees split on such groups, and they are a network's states.
+
+`learning.coding` stores each value as the code of its bin, and `wording` puts bins in words.
+"""
 
 import bisect
 import heapq

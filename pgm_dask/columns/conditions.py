@@ -1,4 +1,7 @@
-"""Reads what a question says about one variable (a value, a range, or a set of them) as an event."""
+"""Reads what a question says about one variable (a value, a range, or a set of them) as an event.
+
+`asking` calls it for each variable of a question; `events` holds what it returns.
+"""
 
 import math
 import warnings
@@ -46,6 +49,7 @@ def evidence_of(variable: Variable, condition: Any) -> Event:
 
 
 def event_of(variable: Variable, condition: Any) -> Event:
+    """`condition` is a value, None, a range, or a collection of those. Raises QueryError if it fits no value."""
     if isinstance(condition, Likelihood) or (isinstance(condition, Resolved) and condition.event.is_soft):
         raise QueryError(f"A likelihood is evidence, so it belongs in given. Name values of {variable.name!r} here.")
     if isinstance(condition, Resolved):

@@ -1,4 +1,7 @@
-"""An event is the values of one variable that a question allows. Models see it as a weight for each cell."""
+"""An event is the values of one variable that a question allows. Models see it as a weight for each cell.
+
+`conditions` makes them, inference takes their weights, and `summaries` asks them what lies inside a cell.
+"""
 
 import math
 import warnings
@@ -17,7 +20,7 @@ from pgm_dask.core.errors import DataWarning
 End = tuple[float, int]
 Interval = tuple[End, End]
 WHOLE_LINE: Interval = ((-math.inf, 0), (math.inf, 0))
-_LEAST_LOG = -700.0  # far out is unlikely, not impossible
+_LEAST_LOG = -700.0  # near the least that exp() leaves above 0: far out is unlikely, not impossible
 
 
 @dataclass(frozen=True, eq=False)

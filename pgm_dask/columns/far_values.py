@@ -1,4 +1,7 @@
-"""Keeps values that lie far out from spoiling the rest of their column, whether sentinels or another group's tail."""
+"""Keeps values that lie far out from spoiling the rest of their column, whether sentinels or another group's tail.
+
+`kinds` sets sentinels apart by `bulk`; both learners' smoothing is held back by `damping`.
+"""
 
 import re
 

@@ -62,6 +62,7 @@ class Grid:
         return np.concatenate([[-np.inf], np.maximum.accumulate(np.maximum(middles, past_single)), [np.inf]])
 
     def segments(self, positions: Floats) -> Ints:
+        """Of each position: the segment that holds it, or the nearest value."""
         return np.searchsorted(self.borders[1:-1], positions, side="right")
 
     def cells(self, positions: Floats) -> Ints:

@@ -1,4 +1,7 @@
-"""Turns the rows counted in a grid's segments into each segment's share of its cell, and each cell's smoothed rows."""
+"""Turns the rows counted in a grid's segments into each segment's share of its cell, and each cell's smoothed rows.
+
+It is the last step in making a gridded variable, after `gridding` and the pass that codes the table.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,13 +12,13 @@ from pgm_dask.columns.recurring_gaps import RecurringGap
 from pgm_dask.core.arrays import Floats, Ints
 
 _BIN_COST = 3.5  # nats for each change of density: neighbours that differ by under 2.6 standard errors are merged
-_LONGEST_BIN = 24  # segments
+_LONGEST_BIN = 24  # segments; time grows with it, and so many together already have a steady count
 _SPARE_ROWS = 0.1  # in a stretch that is empty beyond chance; a sample as large as the data seldom has a value there
 _BELOW_FLOOR = 1e-9  # on the tail, for negative values in a column that had none
 
 
 @dataclass(frozen=True)
-class End:
+class Tail:
     """One end of the bulk of a column."""
 
     position: float
@@ -27,7 +30,7 @@ class End:
 class Outline:
     """What smoothing needs to know of a column, from a sample of it."""
 
-    ends: tuple[End, End]
+    ends: tuple[Tail, Tail]
     floor: float  # below it, values are all but impossible
     median: float
     spread: float

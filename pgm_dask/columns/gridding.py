@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import logit, pdtrc
 
 from pgm_dask.columns.grid import Grid
-from pgm_dask.columns.grid_shares import End, Outline
+from pgm_dask.columns.grid_shares import Outline, Tail
 from pgm_dask.columns.kernels.histograms import density_changes
 from pgm_dask.columns.recurring_gaps import recurring_gaps
 from pgm_dask.columns.step import Step
@@ -23,17 +23,19 @@ from pgm_dask.core.arrays import Bools, Floats, Ints
 MOST_CELLS = 250  # so that a cell's number, with a few to spare, is a code
 _MOST_SINGLES = 8192  # values with a segment of their own; a question's cost grows with them
 _COUNTED_ALONE = 10  # rows; a count of 10 is good to a third, so smoothing has little left to gain
-_SPIKE_RATIO = 10  # how many times as frequent as its neighbours a spike is
-_MOST_SPIKES = 16
-_NEIGHBOURS = 10  # distinct values on each side
-_MIN_ROWS = 5  # in a stretch of its own density, if it has any
-_FEWEST_PARTS, _MOST_PARTS = 16, 256  # that the rows are shared among: 4 times their square root
-_MOST_CHANGES = 512
-_MOST_CANDIDATES = 4096
+_SPIKE_RATIO = 10  # times as frequent as its neighbours that a spike is; heaps on round numbers seldom reach that
+_MOST_SPIKES = 16  # each takes a cell, and up to two bins; a column with more has heaps instead
+_NEIGHBOURS = 10  # distinct values on each side: enough to span from one round number to the next
+_MIN_ROWS = 5  # in a stretch of its own density, if it has any; as for a chi-square, fewer tell nothing
+# That the rows are shared among: 4 times their square root, which is finer than a histogram needs since smoothing
+# merges parts, and about MOST_CELLS at most.
+_FEWEST_PARTS, _MOST_PARTS = 16, 256
+_MOST_CHANGES = 512  # of density: two for each cell, and no model could use more
+_MOST_CANDIDATES = 4096  # for those changes; each split scans them, and they lie 0.05% of the rows apart
 _WIDENING = 1.25  # of segments toward the ends; a lone value is then placed to within a ninth of its distance
-_MOST_OUTER = 64  # such segments on a side
-_END_ROWS = 10  # that show how a column ends
-# Rows expected beyond an end: half a row where the values thin out, and next to none where they stop dead.
+_MOST_OUTER = 64  # such segments on a side, which at that widening reach a million scales out
+_END_ROWS = 10  # that show how a column ends; their mean distance from it is good to a third
+# Rows expected beyond an end: Jeffreys' half row where the values thin out, and next to none where they stop dead.
 _THINNING_END, _ABRUPT_END, _CLOSED_END = 0.5, 0.05, 0.001
 
 
@@ -132,7 +134,11 @@ class Recorded:
         gaps = recurring_gaps(self.near[0], self.step.width, self.periods) if self.step and not self.is_listed else ()
         return Outline((self._end(-1), self._end(1)), self.floor, *self.median_and_spread, gaps)
 
-    def _end(self, side: int) -> End:
+    def _end(self, side: int) -> Tail:
+        """The tail below the bulk for side -1, and above it for 1.
+
+        An end is abrupt if its outermost rows lie at least half as densely as the column's do on average.
+        """
         values, counts = (own[::-side] for own in self.near)  # outermost first
         inner = min(max(int(np.searchsorted(np.cumsum(counts), _END_ROWS)), 1), len(values) - 1)
         depth, extent, rows = abs(values[0] - values[inner]), abs(values[0] - values[-1]), counts[:inner].sum()
@@ -146,7 +152,7 @@ class Recorded:
             position = self.step.edge_below(self.step.nearest(values[:1].astype(float)), inclusive=side < 0)[0]
         elif self.is_single[self.bulk][::-side][0] and not self.is_listed:
             position = values[0]
-        return End(max(float(position), self.floor), scale, max(float(worth), _CLOSED_END))
+        return Tail(max(float(position), self.floor), scale, max(float(worth), _CLOSED_END))
 
 
 def choose_grid(recorded: Recorded, cuts: Floats) -> Grid:

@@ -1,4 +1,7 @@
-"""Decides from a column's survey what kind of variable it is, or why it cannot be one."""
+"""Decides from a column's survey what kind of variable it is, or why it cannot be one.
+
+`learning.surveying` calls `describe` for each column, and `learning.coding` then calls `with_counts`.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,9 +20,10 @@ from pgm_dask.columns.survey import MAX_LABELS, Survey
 from pgm_dask.columns.variables import Gridded, Kind, Labelled, Variable
 from pgm_dask.core.arrays import Floats, Ints
 
-# Text with more than this many values, and this share of its rows distinct, is an identifier or free text.
+# Text with more than this many values, and this share of its rows distinct, is an identifier or free text:
+# by Good and Turing, most new rows would bring a label that the model lacks.
 _NEAR_UNIQUE_VALUES, _NEAR_UNIQUE_SHARE = 32, 0.8
-_HOUR = 3600
+_HOUR = 3600  # seconds; a step up to this is the same on any clock
 _UNSEEN_ROWS = 0.5  # Jeffreys' prior, shared among the cells that no row has, such as declared labels
 
 
@@ -66,6 +70,7 @@ def describe(plan: ColumnPlan, survey: Survey, rows: int) -> Variable | str:
 
 
 def _labelled(plan: ColumnPlan, kind: Kind, survey: Survey, rows: int) -> Labelled:
+    """Its labels are sorted, unless their order was declared."""
     assert survey.tally is not None
     labels, counts = survey.tally["value"].combine_chunks(), survey.tally["count"].to_numpy()
     if pa.types.is_boolean(labels.type):
@@ -128,7 +133,7 @@ def _gridded(plan: ColumnPlan, kind: Kind, survey: Survey, rows: int) -> Gridded
     )
 
 
-def counted(variable: Gridded, by_segment: Ints, nulls: int, smooth: bool) -> Gridded:
+def with_counts(variable: Gridded, by_segment: Ints, nulls: int, smooth: bool) -> Gridded:
     """The variable once all rows are counted. `by_segment` ends with the count of None, if that is a value."""
     assert variable.outline is not None
     on_line, none = np.split(by_segment, [len(variable.grid.lows)])
@@ -143,6 +148,7 @@ def _without_zeros(counts: Ints) -> Floats:
 
 
 def _recorded(axis: Axis, seen: pa.Array, weights: Floats, kind: Kind) -> Recorded:
+    """`seen` are values in any order, and `weights` the rows that each stands for."""
     positions = axis.positions(seen)
     values, which = np.unique(np.rint(positions) if kind == "integer" else positions, return_inverse=True)
     counts, near = np.maximum(np.bincount(which, weights), 1).astype(np.int64), bulk(values)

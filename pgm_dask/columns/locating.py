@@ -1,4 +1,7 @@
-"""Finds the cell of each value in a column, for learning and for scoring alike."""
+"""Finds the cell of each value in a column, for learning and for scoring alike.
+
+`learning.coding` and `asking.row_jobs` both call `locate`, so a row scores in the cell that it was counted in.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,6 +53,7 @@ def cell_of_segment(variable: Variable) -> Ints:
 
 
 def locate(variable: Variable, column: Column) -> Located:
+    """Arrays of the result are (rows,). Raises DataError if the column holds another family of values."""
     if column.null_count == len(column):  # whatever type it was given
         nulls = np.full(len(column), len(cell_of_segment(variable)) - 1 - variable.null_is_state, np.int32)
         positions = np.full(len(column), np.nan) if isinstance(variable, Gridded) else None
@@ -96,6 +100,7 @@ def keyed(column: Column) -> Iterator[tuple[pa.Array, Ints | None]]:
 
 
 def occurrences(keys: Ints, size: int) -> Ints:
+    """(size,) how often each key from 0 up occurs."""
     counts = np.zeros(size, np.int64)
     tally(keys, counts)
     return counts

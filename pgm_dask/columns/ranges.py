@@ -1,4 +1,4 @@
-"""A range of values, as users write it in a question."""
+"""A range of values, as users write it in a question. `conditions` reads it, and `wording` makes it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -38,7 +38,12 @@ class Between:
 
 
 def between(low: Any, high: Any, inclusive: Inclusive = "both") -> Between:
-    """The values from `low` to `high`; `None` leaves an end open. `inclusive` is as in pandas.
+    """A range of values, for a question or its evidence.
+
+    Args:
+        low: Where it begins, as a value of the column. `None` leaves that end open.
+        high: Where it ends, likewise.
+        inclusive: Which ends belong to it, as in pandas: "both", "neither", "left" or "right".
 
     >>> heavy = {"body_mass_g": pgm.between(5000, None)}
     >>> 0.1 < pgm.learn_bn(penguins).probability(heavy) < 0.3

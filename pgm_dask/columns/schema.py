@@ -1,4 +1,4 @@
-"""What a model knows about the table that it came from."""
+"""What a model knows about the table that it came from. `learning.dataset` makes it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""The step that a column's values were rounded to, such as cents, half stars or 15 minutes, and how it is found."""
+"""The step that a column's values were rounded to, such as cents, half stars or 15 minutes, and how it is found.
+
+`kinds` looks for one, and a `grid` with a step gives mass only to the values on it.
+"""
 
 from dataclasses import dataclass
 

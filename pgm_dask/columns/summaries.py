@@ -14,8 +14,8 @@ from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import QueryError
 
 _ROUNDING = 1e-12  # a cumulative sum this close below a share has reached it
-_TIE = 1 + 1e-9
-_ENTRIES_AT_ONCE = 2**22
+_TIE = 1 + 1e-9  # probabilities this close are equal but for rounding
+_ENTRIES_AT_ONCE = 2**22  # of (rows, segments) floats: 32 MB an array
 
 
 def require_numbers(event: Event, wanted: str) -> None:
@@ -48,6 +48,7 @@ def mean_and_deviation(event: Event, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def mean_positions(event: Event, probabilities: Floats) -> Floats:
+    """(rows,) from (rows, cells) probabilities, without the variable's outliers; NaN where no number is possible."""
     return _mean(number_weights(event, probabilities, event.variable.outliers), event.moments[0])
 
 
@@ -79,6 +80,7 @@ def quantiles(event: Event, probabilities: Floats, shares: Floats) -> pa.Array:
 
 
 def likeliest_cells(event: Event, probabilities: Floats) -> Ints:
+    """(rows,) the cell that holds the likeliest single value, which a wide cell need not do for being heavy."""
     heights = np.divide(event.peak_masses, event.weights, out=np.zeros(event.variable.size), where=event.weights > 0)
     return np.asarray(np.argmax(probabilities * heights, axis=1))
 

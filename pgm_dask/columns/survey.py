@@ -1,4 +1,7 @@
-"""What one pass over a column finds out. Surveys of neighbouring rows merge, to one result however rows are cut."""
+"""What one pass over a column finds out. Surveys of neighbouring rows merge, to one result however rows are cut.
+
+`learning.surveying` runs the pass in tasks, and `kinds` reads the result.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +15,7 @@ from pgm_dask.columns.locating import Column, comparable, keyed, occurrences
 from pgm_dask.columns.variables import FEW_VALUES
 from pgm_dask.core.arrays import Ints
 
-MAX_LABELS = 250_000
+MAX_LABELS = 250_000  # each label is a cell, and every row's posterior has a float for each
 _GLANCE = 512  # values that are enough to see that most numeric columns have many
 
 
@@ -34,6 +37,7 @@ def survey_labels(column: Column, declared: bool) -> Survey:
 
 
 def survey_numbers(column: Column, sampled: Ints) -> Survey:
+    """`sampled` are the sorted positions, within `column`, of the rows whose values are kept."""
     merged = merge([_survey_chunk(values, keys) for values, keys in keyed(column)])
     sample = column.take(sampled)
     sample = sample.combine_chunks() if isinstance(sample, pa.ChunkedArray) else sample
@@ -42,6 +46,7 @@ def survey_numbers(column: Column, sampled: Ints) -> Survey:
 
 
 def merge(surveys: Sequence[Survey]) -> Survey:
+    """Of one column's neighbouring rows, in order."""
     if len(surveys) == 1:
         return surveys[0]
     observed, tallies = sum(survey.observed for survey in surveys), [survey.tally for survey in surveys]

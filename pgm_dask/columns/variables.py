@@ -21,7 +21,7 @@ from pgm_dask.core.model_file import stored
 
 Kind = Literal["categorical", "integer", "continuous"]
 
-FEW_VALUES = 32  # an integer column with at most this many has no others
+FEW_VALUES = 32  # an integer column with at most this many has no others: room for a month's days or a rating scale
 # A far value on fewer rows than this, and on under this share of them, is left out of means. So few rows cannot say
 # which groups have it, and it would swamp the mean of every group.
 _OUTLIER_ROWS, _OUTLIER_SHARE = 30, 0.01

@@ -1,4 +1,7 @@
-"""Groups of cells in a column's own values, such as a network's states and the conditions in a rule."""
+"""Groups of cells in a column's own values, such as a network's states and the conditions in a rule.
+
+It is the way back from `conditions`: what it gives can be asked again.
+"""
 
 from typing import Any
 

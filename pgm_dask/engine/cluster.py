@@ -12,11 +12,11 @@ from distributed import Client, Future, get_worker, worker_client
 
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.engine.health import LOST, Health, explained
-from pgm_dask.engine.progress import Report, progress_bar
+from pgm_dask.engine.progress import Advance, progress_bar
 from pgm_dask.engine.runner import Runner
 from pgm_dask.engine.tasks import Task, configured, graph_of, wake_up
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.5  # between looks at the cluster's health; a round that ends does not wait for one
 _DONE = "memory", "released", None  # the scheduler releases or forgets a result once it has been used
 
 
@@ -84,7 +84,7 @@ class ClusterRunner(Runner):
         return list(results)
 
     async def _watched(
-        self, work: Coroutine[Any, Any, list[Any]], health: Health, keys: list[Any], report: Report
+        self, work: Coroutine[Any, Any, list[Any]], health: Health, keys: list[Any], report: Advance
     ) -> list[Any]:
         """The outcome of the work, unless the cluster falls ill first. Runs on the client's event loop."""
         outcome = asyncio.ensure_future(work)

@@ -25,7 +25,7 @@ class _Silence(Exception):
 LOST = _Silence, CancelledError, ClosedClientError
 
 _SILENT_SECONDS = 120  # a scheduler that is merely busy with a large graph answers sooner
-_STALLED_SECONDS = 60
+_STALLED_SECONDS = 60  # with nothing running: time enough to spill, or for a worker to restart
 _MORE_MEMORY = (
     "Give each worker more memory or fewer threads (0.75 GB a thread, on top of 0.75 GB and its share of the table), "
     "or use fewer columns."

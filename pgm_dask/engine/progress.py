@@ -1,4 +1,4 @@
-"""A progress bar on standard error for the round of tasks that is running."""
+"""A progress bar on standard error for the round of tasks that is running. Each `Runner` opens one a round."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-Report = Callable[[float], None]
+Advance = Callable[[float], None]
 
 
 @contextmanager
-def progress_bar(label: str, show: bool | None) -> Iterator[Report]:
+def progress_bar(label: str, show: bool | None) -> Iterator[Advance]:
     """Yields a function that takes the share done. With `show=None`, only a terminal or a notebook gets a bar."""
     console = Console(stderr=True)
     live = console.is_terminal or console.is_jupyter

@@ -17,8 +17,8 @@ from dask.system import CPU_COUNT
 from pgm_dask.engine.progress import progress_bar
 from pgm_dask.engine.tasks import Task, call, constant, graph_of
 
-MOST_TASK_BYTES = 2**30
-_FAN_IN = 8
+MOST_TASK_BYTES = 2**30  # a quarter of a worker of 4 GB, which leaves room for a copy and for scratch arrays
+_FAN_IN = 8  # results that one task of a reduction holds at once: few levels, in little memory
 
 
 class Runner:

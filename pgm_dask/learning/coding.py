@@ -158,7 +158,7 @@ def _with_counts(variable: Variable, tally: Ints, smooth: bool) -> Variable:
             stacklevel=2,
         )
     return (
-        kinds.counted(variable, counts, nulls, smooth)
+        kinds.with_counts(variable, counts, nulls, smooth)
         if isinstance(variable, Gridded)
         else replace(variable, nulls=nulls)
     )

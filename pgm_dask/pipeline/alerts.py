@@ -46,7 +46,15 @@ class Findings(NamedTuple):
 def examine(
     model: Predictor, published: Predictor | None, run: Run | None, schema: pa.Schema, split: Split, filters: list[Any]
 ) -> Findings:
-    """`published` is the model of `run`. `model` is the new one, which was learned from a table with this schema."""
+    """The alerts on a run's input; none on a first run.
+
+    Args:
+        model: The new one, for the next run's baseline.
+        published: The model of `run`, the published run.
+        schema: The input's, with the columns that are not modelled.
+        split: Its samples of new and of older rows.
+        filters: The input's. A column whose filter has changed is expected to move.
+    """
     alerts: list[Alert] = []
     clocks = {name for name, variable in model.variables.items() if tells_time(variable)}
     if published and run:

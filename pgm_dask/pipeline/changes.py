@@ -1,4 +1,7 @@
-"""What differs between the published model and a new one. It needs no data: models keep each column's counts."""
+"""What differs between the published model and a new one. It needs no data: models keep each column's counts.
+
+`running` records it. `alerts` judges the new rows alone, where this compares whole tables.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,7 @@
-"""How well a new model fits the held-out rows, and how it compares with the published one."""
+"""How well a new model fits the held-out rows, and how it compares with the published one.
+
+`held_out_rows` supplies the rows, and `running` declines a model that draws an `objection`.
+"""
 
 import math
 from collections.abc import Callable
@@ -32,6 +35,7 @@ _IMPOSSIBLE_COST = 50.0  # nats, for a row that only one of the two models rules
 
 
 def fit(model: Predictor, rows: pd.DataFrame) -> dict[str, Any]:
+    """The record's `held_out`: the rows' mean score in nats, without those that the model rules out."""
     scores = _scores(model, rows, row_answers.log_likelihood)
     return {
         "measure": measure_of(model),

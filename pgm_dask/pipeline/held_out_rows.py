@@ -25,7 +25,8 @@ from pgm_dask.tables.row_hashes import Census
 from pgm_dask.tables.schemas import is_unreadable, require_readable
 from pgm_dask.tables.source import Source
 
-_MOST_ROWS, _MOST_VALUES = 100_000, 2**24  # held out, since they come to the driver
+# Held out, since they come to the driver; so many rows tell a gain to about 0.01 nats.
+_MOST_ROWS, _MOST_VALUES = 100_000, 2**24
 _MOST_EXAMINED_ROWS = 20_000  # of the new rows, and of the old; a share is then known to about 0.01
 _DRAWN, _CENSUS = "held-out.npz", "census.npz"
 _NO_POSITIONS = np.empty(0, np.int64)  # a saved census needs none

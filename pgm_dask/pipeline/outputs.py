@@ -1,10 +1,13 @@
-"""A run's last steps: the scores and the report of the published model, written if missing or out of date."""
+"""A run's last steps: the scores and the report of the published model, written if missing or out of date.
+
+`running` calls them on every run, so a run that was cut off is finished by the next.
+"""
 
 import pgm_dask
 from pgm_dask.asking.answered_tables import rows_for, scores
 from pgm_dask.core.storage import filesystem_of, without_credentials
 from pgm_dask.engine.connecting import Connect
-from pgm_dask.pipeline.pipeline_file import Pipeline, Table
+from pgm_dask.pipeline.pipeline_file import Pipeline, TomlTable
 from pgm_dask.pipeline.store import Run, Store, fingerprint
 from pgm_dask.tables.files import explained
 from pgm_dask.tables.writing import Written
@@ -49,7 +52,7 @@ def write_report(pipeline: Pipeline, store: Store, run: Run) -> str | None:
     return f"Wrote the report {without_credentials(table['output'])}"
 
 
-def _exists(table: Table, pipeline: Pipeline) -> bool:
+def _exists(table: TomlTable, pipeline: Pipeline) -> bool:
     with explained("reach", table["output"]):
         filesystem, path = filesystem_of(table["output"], pipeline.storage_options)
         filesystem.invalidate_cache()

@@ -1,4 +1,4 @@
-"""The pipeline file. Every key is checked here, before any data is opened."""
+"""The pipeline file. Every key is checked here, before any data is opened. `running` takes the result."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from pgm_dask.core import settings
 from pgm_dask.core.errors import SettingsError, suggestion
 from pgm_dask.core.storage import without_credentials
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, and the test of it
 
 
@@ -21,16 +21,16 @@ Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, and the test o
 class Pipeline:
     """The file's tables, with defaults and parameters filled in and paths made absolute."""
 
-    input: Table
+    input: TomlTable
     kind: str
-    options: Table  # of the learner
-    evaluate: Table
+    options: TomlTable  # of the learner
+    evaluate: TomlTable
     publish: str  # a folder, or an s3:// URL
     keep: int | None  # runs
-    score: Table | None
-    report: Table | None
-    cluster: Table
-    storage_options: Table
+    score: TomlTable | None
+    report: TomlTable | None
+    cluster: TomlTable
+    storage_options: TomlTable
 
 
 def _list_of(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
@@ -104,7 +104,7 @@ def read_pipeline(file: Path, parameters: Mapping[str, str]) -> Pipeline:
     return pipeline
 
 
-def publish_folder(file: Path, parameters: Mapping[str, str]) -> tuple[str, Table]:
+def publish_folder(file: Path, parameters: Mapping[str, str]) -> tuple[str, TomlTable]:
     """With its storage options. Needs only the parameters in those."""
     tables = _read(file)
     _check(tables, file)
@@ -140,7 +140,7 @@ def _check(tables: dict[str, Any], file: Path) -> None:
                 raise SettingsError(f"{file} lacks the key {key!r} under [{name}]. Add it.")
 
 
-def _model_keys(model: Table) -> set[str]:
+def _model_keys(model: TomlTable) -> set[str]:
     if "kind" in model:
         settings.one_of("kind under [model]", model["kind"], KINDS)
     kinds = [model["kind"]] if "kind" in model else KINDS
@@ -170,7 +170,7 @@ def _filled(value: Any, parameters: Mapping[str, Any], file: Path) -> Any:
     return _PARAMETER.sub(fill, value) if isinstance(value, str) else value
 
 
-def _located(file: Path, table: Table) -> Table:
+def _located(file: Path, table: TomlTable) -> TomlTable:
     if "path" in table:
         paths = [table["path"]] if isinstance(table["path"], str) else table["path"]
         table = table | {"path": [_beside(file, path) for path in paths]}

@@ -24,8 +24,8 @@ from pgm_dask.tables.source import ModelTypes
 
 _DELIMITERS = "\t;|,"  # the comma last: it also occurs in numbers
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
-_HEAD_LINES = 200  # that decide the delimiter and the header
-_BATCH_FIELDS = 50_000  # that are Python strings at a time
+_HEAD_LINES = 200  # that decide the delimiter and the header: far more than any titles above it
+_BATCH_FIELDS = 50_000  # that are Python strings at a time, at some 60 bytes each
 
 
 class CsvSource(TableSource):

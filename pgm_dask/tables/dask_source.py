@@ -1,4 +1,7 @@
-"""A user's Dask dataframe as a source. Small partitions are joined into tiles, and large ones cut by column."""
+"""A user's Dask dataframe as a source. Small partitions are joined into tiles, and large ones cut by column.
+
+`opening` chooses it for any frame but one that is just as `pgm.read` gave it.
+"""
 
 from collections.abc import Sequence
 

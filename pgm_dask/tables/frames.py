@@ -1,4 +1,7 @@
-"""pandas frames as Arrow tables, with their values as stored. Imports no Dask, so models can use it."""
+"""pandas frames as Arrow tables, with their values as stored. Imports no Dask, so models can use it.
+
+Every source passes a user's frame through here, and `schemas` then settles its types.
+"""
 
 import re
 from collections import Counter

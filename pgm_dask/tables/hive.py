@@ -1,4 +1,7 @@
-"""Columns that are kept in folder names, as in year=2024/city=Oslo/part-0.parquet, for Parquet and CSV alike."""
+"""Columns that are kept in folder names, as in year=2024/city=Oslo/part-0.parquet, for Parquet and CSV alike.
+
+`parquet_source` and `csv_source` add them to each file's rows; `spelling` gives them types.
+"""
 
 import posixpath
 from collections.abc import Container, Sequence

@@ -58,6 +58,7 @@ class Scan(NamedTuple):
 
 
 def count_rows(runner: Runner, source: Source, column: str) -> int:
+    """Those that pass the filters. Where rows must be read to be counted, only `column` is."""
     return sum(stripe.rows for stripe in _stripes(runner, source, [column]))
 
 

@@ -1,4 +1,7 @@
-"""Lazy Dask frames of answers. The function, and so the model that it holds, enters the graph once."""
+"""Lazy Dask frames of answers. The function, and so the model that it holds, enters the graph once.
+
+`asking` comes here for rows that are a Dask dataframe, since it may not import Dask itself.
+"""
 
 import datetime
 import uuid

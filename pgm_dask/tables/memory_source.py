@@ -15,9 +15,9 @@ from pgm_dask.tables import schemas
 from pgm_dask.tables.filters import Filter, RowFilter
 from pgm_dask.tables.frames import pandas_types, read_stream, readable_columns
 from pgm_dask.tables.sized_source import Read, SizedSource
-from pgm_dask.tables.tiling import NARROWEST, Segment
+from pgm_dask.tables.tiling import NARROWEST, Extent
 
-PART_ROWS = 65_536  # a table in memory can be cut anywhere
+PART_ROWS = 65_536  # a table in memory can be cut anywhere, and tiles are made of whole parts
 
 
 class TableSource(SizedSource):
@@ -35,14 +35,14 @@ class TableSource(SizedSource):
         widths = [self._table[name].nbytes / max(1, self._table.num_rows) for name in schema.names]
         return np.outer(self._rows, np.maximum(widths, NARROWEST)).astype(np.float64)
 
-    def _reader(self, segments: Sequence[Segment], schema: pa.Schema, *, encoded: bool) -> Read:
+    def _reader(self, extents: Sequence[Extent], schema: pa.Schema, *, encoded: bool) -> Read:
         runs: list[list[int]] = []
-        for segment in segments:
-            start = segment.part * PART_ROWS + segment.start
+        for extent in extents:
+            start = extent.part * PART_ROWS + extent.start
             if runs and sum(runs[-1]) == start:
-                runs[-1][1] += segment.rows
+                runs[-1][1] += extent.rows
             else:
-                runs.append([start, segment.rows])
+                runs.append([start, extent.rows])
         table = self._table.select(schema.names)
         slices = [table.slice(start, rows) for start, rows in runs]
         return _Slice(pa.concat_tables(slices) if len(slices) > 1 else slices[0])

@@ -59,6 +59,7 @@ class Census(NamedTuple):
 
 
 def row_hashes(table: pa.Table, columns: Sequence[str]) -> Hashes:
+    """(rows,) of these columns, whose order matters."""
     hashes = np.zeros(table.num_rows, np.uint64)
     for name in columns:
         hashes = _mixed(hashes ^ _hashes(table[name].combine_chunks()))

@@ -1,4 +1,7 @@
-"""One schema for files or partitions that differ, and each part's values in that schema."""
+"""One schema for files or partitions that differ, and each part's values in that schema.
+
+Each source calls `unify` when it is opened, and `conform` in its read tasks.
+"""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping

@@ -1,4 +1,7 @@
-"""An output folder that is replaced whole or not at all: a hidden staging folder takes its place once it is full."""
+"""An output folder that is replaced whole or not at all: a hidden staging folder takes its place once it is full.
+
+`writing` fills it. Single files are replaced by `core.storage`.
+"""
 
 import os
 import re

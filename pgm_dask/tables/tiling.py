@@ -1,4 +1,7 @@
-"""Cutting a table, by decoded size, into stripes of rows and groups of columns."""
+"""Cutting a table, by decoded size, into stripes of rows and groups of columns.
+
+The sources plan their read tasks by it. It sees only sizes, never values.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +15,7 @@ SMALLEST_TILE_BYTES = 2_000_000  # below this, a task costs more than it saves
 NARROWEST = 4  # bytes that a value counts for at least: decoding and coding widen booleans and small integers
 
 
-class Segment(NamedTuple):
+class Extent(NamedTuple):
     """Rows `start:stop` of one part. A part is what is best read whole: a row group, a chunk, a partition."""
 
     part: int
@@ -29,13 +32,13 @@ def tile_budget(total_bytes: float, threads: int) -> float:
     return min(TILE_BYTES, max(SMALLEST_TILE_BYTES, total_bytes / threads))
 
 
-def cut(rows: Sequence[int], sizes: NDArray[np.float64]) -> list[Segment]:
-    """Each part as one segment, or as several equal ones if its size passes TILE_BYTES."""
-    segments = []
+def cut(rows: Sequence[int], sizes: NDArray[np.float64]) -> list[Extent]:
+    """Each part as one extent, or as several equal ones if it passes TILE_BYTES. Both arguments are by part."""
+    extents = []
     for part, count in enumerate(rows):
         pieces = min(count, max(1, math.ceil(sizes[part] / TILE_BYTES)))
-        segments += [Segment(part, count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-    return segments
+        extents += [Extent(part, count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+    return extents
 
 
 def pack(sizes: NDArray[np.float64], budget: float) -> list[slice]:

@@ -1,4 +1,7 @@
-"""A Dask dataframe into a folder of Parquet files with one schema, a file per partition."""
+"""A Dask dataframe into a folder of Parquet files with one schema, a file per partition.
+
+Commands and pipelines write their answers through it, into a folder from `staging`.
+"""
 
 import json
 import operator
@@ -77,6 +80,7 @@ def write_parquet(
     """Writes a file per partition, named in row order.
 
     Args:
+        url: The folder, which is replaced only once the new one is whole.
         convert: Turns each partition, given with its number, into the rows to write, and a note for the driver.
         source: What the frame was read from. It is never overwritten, it must not change meanwhile, and its columns
             keep their pandas dtypes. If it has no rows, an earlier output stays.

@@ -11,7 +11,7 @@ import pgm_dask as pgm
 from pgm_dask import DataError, SettingsError
 from pgm_dask.tables.opening import open_source
 from pgm_dask.tables.parquet import decoding
-from pgm_dask.tables.tiling import Segment
+from pgm_dask.tables.tiling import Extent
 
 n = np.arange(3000)
 FRAME = pd.DataFrame(
@@ -146,10 +146,10 @@ def test_statistics_never_change_which_rows_pass(tmp_path):
 
 def passing(source):
     """Without Dask, which would take most of the time."""
-    segments = [Segment(part, 0, rows) for part, rows in enumerate(source._rows) if rows]
+    extents = [Extent(part, 0, rows) for part, rows in enumerate(source._rows) if rows]
     tables = (
         (one, source._reader([one], source.schema, encoded=True)(source._filter.needs(pa.schema([("n", pa.int64())]))))
-        for one in segments
+        for one in extents
     )
     return [
         i
@@ -162,9 +162,9 @@ def test_only_row_groups_that_straddle_a_bound_are_counted_and_only_once(tmp_pat
     FRAME.to_parquet(tmp_path / "a.parquet", row_group_size=500)
     decoded, decode = [], decoding._decode
 
-    def watched(handle, piece, names, dictionaries):
-        decoded.extend((group, name) for group in piece.groups for name in names)
-        return decode(handle, piece, names, dictionaries)
+    def watched(handle, portion, names, dictionaries):
+        decoded.extend((group, name) for group in portion.groups for name in names)
+        return decode(handle, portion, names, dictionaries)
 
     monkeypatch.setattr(decoding, "_decode", watched)
     source = open_source(tmp_path, filters=[("n", ">=", 1000), ("n", "<", 1700)])

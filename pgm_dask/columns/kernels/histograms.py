@@ -1,4 +1,7 @@
-"""Tells a histogram's real steps and spikes from its sampling noise."""
+"""Tells a histogram's real steps and spikes from its sampling noise.
+
+`gridding` cuts where the density changes, and `grid_shares` evens out the counts.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

@@ -1,4 +1,4 @@
-"""From stored values to cells."""
+"""From stored values to cells. These are the loops over rows behind `locating` and `learning.coding`."""
 
 import numpy as np
 

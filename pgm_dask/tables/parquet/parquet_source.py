@@ -20,11 +20,11 @@ from pgm_dask.tables.files import File, FileRecord
 from pgm_dask.tables.filters import Filter, RowFilter
 from pgm_dask.tables.lakes import Snapshot
 from pgm_dask.tables.listing import Listing, require_same
-from pgm_dask.tables.parquet.decoding import Piece, read_pieces
+from pgm_dask.tables.parquet.decoding import Portion, read_portions
 from pgm_dask.tables.parquet.footers import Footer, bounds_of, common_schema, read_footers
 from pgm_dask.tables.sized_source import Read, SizedSource
 from pgm_dask.tables.source import ModelTypes
-from pgm_dask.tables.tiling import NARROWEST, Segment
+from pgm_dask.tables.tiling import NARROWEST, Extent
 
 _CHUNK_BYTES = 1_000  # what a column of one row group costs beside its values
 _SAMPLE_ROWS = 256  # that show how long text is; a tile's size need only be roughly right
@@ -81,29 +81,29 @@ class ParquetSource(SizedSource):
     def _sampled_widths(self, schema: pa.Schema) -> list[float]:
         """Footers do not tell how long text is once it leaves its dictionary."""
         part = int(np.argmax(self._rows))
-        sample = self._reader([Segment(part, 0, min(_SAMPLE_ROWS, self._rows[part]))], schema, encoded=False)(schema)
+        sample = self._reader([Extent(part, 0, min(_SAMPLE_ROWS, self._rows[part]))], schema, encoded=False)(schema)
         return [0 if pa.types.is_dictionary(column.type) else column.nbytes / len(column) for column in sample.columns]
 
-    def _reader(self, segments: Sequence[Segment], schema: pa.Schema, *, encoded: bool) -> Read:
-        runs: list[list[Segment]] = []
-        for segment in segments:
-            if runs and self._continues(runs[-1][-1], segment):
-                runs[-1].append(segment)
+    def _reader(self, extents: Sequence[Extent], schema: pa.Schema, *, encoded: bool) -> Read:
+        runs: list[list[Extent]] = []
+        for extent in extents:
+            if runs and self._continues(runs[-1][-1], extent):
+                runs[-1].append(extent)
             else:
-                runs.append([segment])
-        return partial(read_pieces, [self._piece(run) for run in runs], encoded=encoded)
+                runs.append([extent])
+        return partial(read_portions, [self._portion(run) for run in runs], encoded=encoded)
 
-    def _continues(self, before: Segment, segment: Segment) -> bool:
-        first, second = self._groups[before.part], self._groups[segment.part]
-        return first.file == second.file and first.first_row + before.stop == second.first_row + segment.start
+    def _continues(self, before: Extent, extent: Extent) -> bool:
+        first, second = self._groups[before.part], self._groups[extent.part]
+        return first.file == second.file and first.first_row + before.stop == second.first_row + extent.start
 
-    def _piece(self, segments: list[Segment]) -> Piece:
-        group, rows = self._groups[segments[0].part], sum(segment.rows for segment in segments)
-        footer, start = self._footers[group.file], group.first_row + segments[0].start
-        return Piece(
+    def _portion(self, extents: list[Extent]) -> Portion:
+        group, rows = self._groups[extents[0].part], sum(extent.rows for extent in extents)
+        footer, start = self._footers[group.file], group.first_row + extents[0].start
+        return Portion(
             file=self._files[group.file],
-            groups=sorted({self._groups[segment.part].number for segment in segments}),
-            skip=segments[0].start,
+            groups=sorted({self._groups[extent.part].number for extent in extents}),
+            skip=extents[0].start,
             rows=rows,
             stored=footer.names,
             renamed=footer.renamed,
