@@ -16,10 +16,11 @@ from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.words import counted, figure, label, percent, words_for
 from pgm_dask.drawing.bars import Bins, label_names, label_shares, shown_labels
+from pgm_dask.report.outcome import Outcome
 
-SCALE = 10_000  # shares travel as whole numbers, which keeps the file small
+SCALE = 1_000_000  # shares travel as whole numbers, which keeps the file small
 _MOST_BINS = 24  # each is then wide enough to click
-_MOST_LABELS = 8
+MOST_LABELS = 8
 
 
 def packed(shares: Floats) -> Any:
@@ -58,15 +59,15 @@ class Chart:
 
     def means(self, cells: Floats, event: Event | None = None) -> list[str]:
         """In words, for each row of (rows, cells) probabilities; empty where a mean would say nothing."""
-        if self.variable.kind == "categorical" or self.variable.size <= 2:
+        if self._outcome.cell is not None:
             return [""] * len(cells)
-        return [figure(mean) for mean in summaries.means(event or self._whole, cells).to_pylist()]
+        return self._outcome.words(summaries.mean_positions(event or self._whole, cells))
 
     def mean(self, cells: Floats, event: Event | None = None) -> str:
         return self.means(cells[None], event)[0]
 
     def summary(self) -> str:
-        variable, cells = self.variable, self._own
+        variable, cells = self.variable, self.variable.marginal(False)
         if isinstance(variable, Labelled) and (variable.kind == "categorical" or variable.size <= 2):
             commonest = label(variable.values[int(cells.argmax())], 30)
             return f"{counted(variable.size, 'value')}; {percent(cells.max())} {commonest}"
@@ -75,9 +76,8 @@ class Chart:
         return f"median {median}; 90% from {low} to {high}" + f"; {percent(cells[-1])} None" * variable.null_is_state
 
     @cached_property
-    def _own(self) -> Floats:
-        """The training rows' distribution, or the model's if it has none."""
-        return self.variable.marginal(False)
+    def _outcome(self) -> Outcome:
+        return Outcome(self.variable)
 
     @cached_property
     def _whole(self) -> Event:
@@ -92,13 +92,13 @@ class LabelChart(Chart):
     variable: Labelled
 
     def frame(self) -> dict[str, Any]:
-        cells = self._own
-        shown = shown_labels(self.variable, cells, _MOST_LABELS)
-        upright = self.variable.kind != "categorical" and self.variable.size > _MOST_LABELS
+        cells = self.variable.marginal(False)
+        shown = shown_labels(self.variable, cells, MOST_LABELS)
+        upright = self.variable.kind != "categorical" and self.variable.size > MOST_LABELS
         return self._named(shown) | {"upright": upright, "shares": packed(label_shares(cells, shown))}
 
     def _compared(self, cells: Floats, overall: Floats, event: Event | None) -> tuple[dict[str, Any], Floats, Floats]:
-        shown = shown_labels(self.variable, np.maximum(cells, overall), _MOST_LABELS)
+        shown = shown_labels(self.variable, np.maximum(cells, overall), MOST_LABELS)
         bars = self._named(shown) if len(shown) < len(cells) else {}
         return bars, label_shares(cells, shown), label_shares(overall, shown)
 
@@ -123,7 +123,7 @@ class NumberChart(Chart):
         ]
         inner = [f"{low} to under {high}" for low, high in pairwise(ticks)]
         labels = [f"under {ticks[0]}", *inner, f"{ticks[-1]} or more"] + ["None"] * self.variable.null_is_state
-        shares = packed(self._weights @ self._own)
+        shares = packed(self._weights @ self.variable.marginal(False))
         return {"upright": True, "labels": labels, "cuts": cuts, "ticks": ticks, "shares": shares}
 
     def _compared(self, cells: Floats, overall: Floats, event: Event | None) -> tuple[dict[str, Any], Floats, Floats]:
@@ -137,7 +137,7 @@ class NumberChart(Chart):
     def _cuts(self) -> list[Any]:
         event = self._whole
         assert isinstance(event, LineEvent)
-        axis, edges = event.variable.axis, Bins.covering(event, self._own, _MOST_BINS).edges
+        axis, edges = event.variable.axis, Bins.covering(event, self.variable.marginal(False), _MOST_BINS).edges
         starts = (edges[1:-1] if len(edges) > 2 else edges[1:]) + event.variable.step / 2
         is_whole = axis.is_time or self.variable.kind == "integer"
         values = python_values(axis.values(starts) if is_whole else axis.statistics(starts))

@@ -1,6 +1,5 @@
 """A network's part of a report: its graph, each variable's CPD, and what goes with the target."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,24 +9,27 @@ import numpy as np
 from pgm_dask.asking.inference import Effort
 from pgm_dask.asking.model import Model
 from pgm_dask.core.arrays import Floats
-from pgm_dask.core.errors import ApproximationWarning
 from pgm_dask.core.logs import log_softmax
 from pgm_dask.drawing.markup import svg
+from pgm_dask.network.associations import roles_around
 from pgm_dask.network.bayesian_network import BayesianNetwork
-from pgm_dask.network.cpds import RegressionCPD
+from pgm_dask.network.cpds import RegressionCPD, TableCPD
 from pgm_dask.network.graph_picture import network_picture
 from pgm_dask.network.inference.routed import Routed
 from pgm_dask.network.network_model import NetworkModel
-from pgm_dask.report.cpd_tables import cases_of, cpd_tables
+from pgm_dask.report.cpd_tables import cpd_tables
 from pgm_dask.report.part import Part, information
+
+_DRAWN_ROWS = 2**12
 
 
 def network_part(model: NetworkModel, target: int | None, members: Sequence[Model]) -> Part:
     network = model._network
-    explained = _explained(model)
+    weights, explained = _cases(model)
     picture = network_picture(network, model._diagnostics, target)
     shown: dict[str, Any] = {"graph": svg(picture), "caption": picture.caption}
-    data = {"edges": _edges(model, members), "cpds": cpd_tables(network, model._counts)}
+    are_rows = model._schema.rows > 0 and not model._counts.drawn  # format 1 counted filled-in nulls too
+    data = {"edges": _edges(model, members), "cpds": cpd_tables(network, weights, are_rows)}
     if target is not None and len(members) == 1:
         near = model._picture(target)
         shown |= {"neighbourhood": svg(near), "neighbourhood_caption": near.caption, "counted": model._schema.rows > 0}
@@ -36,18 +38,28 @@ def network_part(model: NetworkModel, target: int | None, members: Sequence[Mode
     return Part("bayesian" if isinstance(model, BayesianNetwork) else "dependency", gain, explained, shown, data)
 
 
-def _explained(model: NetworkModel) -> Floats:
-    """A regression has too many cases to list, so they are sampled."""
-    network, explained = model._network, []
-    if isinstance(model, BayesianNetwork) and any(isinstance(cpd, RegressionCPD) for cpd in network.cpds):
-        drawn, routed = model._inference.draw_states(2**12, {}, Effort()).astype(np.uint8), Routed(network)
+def _cases(model: NetworkModel) -> tuple[list[Floats], Floats]:
+    """By variable: a weight for each case of its CPD, and the nats that its parents explain.
+
+    Drawn rows stand in where there are no training rows, and for a regression, which has too many cases to list.
+    """
+    network, weights, explained = model._network, [], []
+    has_regression = any(isinstance(cpd, RegressionCPD) for cpd in network.cpds)
+    if isinstance(model, BayesianNetwork) and (has_regression or not model._schema.rows):
+        drawn, routed = model._inference.draw_states(_DRAWN_ROWS, {}, Effort()).astype(np.uint8), Routed(network)
     for variable, (cpd, rows) in enumerate(zip(network.cpds, model._counts.rows, strict=True)):
+        own = rows.astype(float)
         if isinstance(cpd, RegressionCPD):
             logits = cpd.logits(routed.nodes(variable, drawn), dict(enumerate(drawn)))
             explained.append(information(np.ones(len(logits)), np.exp(log_softmax(logits))))
+        elif isinstance(cpd, TableCPD):
+            if cpd.parents and not model._schema.rows:
+                np.add.at(own, tuple(drawn[list(cpd.parents)]), 1)
+            explained.append(information(own.ravel(), cpd.probabilities.reshape(own.size, -1)))
         else:
-            explained.append(information(*cases_of(network, variable, rows)))
-    return np.array(explained)
+            explained.append(information(own[cpd.split < 0], cpd.probabilities[cpd.split < 0]))
+        weights.append(own)
+    return weights, np.array(explained)
 
 
 def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]]:
@@ -72,16 +84,10 @@ def _edges(model: NetworkModel, members: Sequence[Model]) -> list[dict[str, Any]
 
 
 def _associations(model: NetworkModel, target: int) -> list[dict[str, Any]]:
-    """Its neighbours first. A dependency network has no joint distribution to ask what each of them adds."""
-    schema, graph = model._schema, model._network.graph
-    nats = [model._diagnostics.dependence.nats(target, v) for v in range(len(schema))]
-    if isinstance(model, BayesianNetwork):
-        with warnings.catch_warnings(action="ignore", category=ApproximationWarning):  # the section says so itself
-            table = model.associations(schema[target].name)
-        rows = zip(map(schema.index, table.index), table["role"], table["added_information"], strict=True)
-        return [{"index": v, "role": role, "nats": nats[v], "added": added} for v, role, added in rows]
-    parents, children = graph.parents[target], set(graph.children[target])
-    roles = dict.fromkeys(children, "child") | dict.fromkeys(parents, "parent")
-    roles |= dict.fromkeys(children.intersection(parents), "parent and child")
-    others = sorted(set(range(len(nats))) - {target}, key=lambda v: (v not in roles, -nats[v]))
-    return [{"index": v, "role": roles.get(v, "indirect"), "nats": nats[v]} for v in others]
+    """Strongest first."""
+    graph, nats = model._network.graph, model._diagnostics.dependence.nats
+    roles = roles_around(model._network, target)
+    roles |= dict.fromkeys(set(graph.parents[target]).intersection(graph.children[target]), "parent and child")
+    words = {"unrelated": "not linked"}  # the rows may still tie it to the target
+    ranked = sorted(roles, key=lambda v: -nats(target, v))
+    return [{"index": v, "role": words.get(roles[v], roles[v]), "nats": nats(target, v)} for v in ranked]

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from pgm_dask.asking.model import Model
 from pgm_dask.columns import summaries
+from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.events import whole
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Floats
@@ -17,6 +19,12 @@ class Outcome:
     """Its values are shares, or positions on the variable's axis."""
 
     variable: Variable
+    counted: Binning | None = None  # if given, a label that was counted alone is preferred
+
+    @classmethod
+    def in_model(cls, model: Model, target: int) -> "Outcome":
+        pairs = model._training.pairs
+        return cls(model._schema[target], pairs.binnings[target] if pairs else None)
 
     @cached_property
     def cell(self) -> int | None:
@@ -26,6 +34,8 @@ class Outcome:
             return None
         shares = variable.marginal(False)[: len(variable.labels)]
         held = np.flatnonzero(shares)[::-1]  # of equals the last: True, 1, "Yes"
+        if self.counted and (is_alone := np.bincount(self.counted.of_cell)[self.counted.of_cell[held]] == 1).any():
+            held = held[is_alone]
         return int(held[np.argmin(shares[held])])
 
     @property
@@ -51,6 +61,9 @@ class Outcome:
     def word(self, value: float) -> str:
         return self.words(np.array([value]))[0]
 
+    def interval(self, low: float, high: float) -> str:
+        return f"{self.word(low)} to {self.word(high)}" if high - low < np.inf else "too few rows"
+
     def words(self, values: Floats) -> list[str]:
         if self.cell is not None:
             return ["" if np.isnan(share) else percent(share) for share in values]
@@ -61,9 +74,13 @@ class Outcome:
         return ["" if np.isnan(mean) else f"{mean:z,.{self._decimals}f}" for mean in values.astype(float)]
 
     @cached_property
+    def spread(self) -> float:
+        """The standard deviation of a number."""
+        return float(summaries.deviations(whole(self.variable), self.variable.marginal(True)[None])[0])
+
+    @cached_property
     def _decimals(self) -> int | None:
         """The same for all means, and enough for a hundredth of the spread. None for times and extreme scales."""
-        variable = self.variable
-        spread = summaries.deviations(whole(variable), variable.marginal(True)[None])[0]
+        variable, spread = self.variable, self.spread
         is_plain = 1e-4 < spread < 1e12 and not (isinstance(variable, Gridded) and variable.axis.is_time)
         return max(2 - int(np.floor(np.log10(spread))), 0) if is_plain else None

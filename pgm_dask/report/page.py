@@ -17,6 +17,7 @@ from pgm_dask.jpt.joint_probability_tree import JointProbabilityTree
 from pgm_dask.network.bayesian_network import BayesianNetwork
 from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.report.charts import Chart
+from pgm_dask.report.misfits import worst_fits
 from pgm_dask.report.network_part import network_part
 from pgm_dask.report.target_section import Study
 from pgm_dask.report.tree_part import tree_part
@@ -60,7 +61,7 @@ def write_report(
 
 def page(model: Model, target: int | None, evaluation: Mapping[str, Any], *, version: str | None = None) -> bytes:
     """With the `version` of a served model, the page asks its server questions."""
-    schema = model._schema
+    schema, pairs = model._schema, model._training.pairs
     members = model.members if isinstance(model, Mixture) else (model,)
     first = members[0]
     charts = [Chart.of(variable) for variable in schema]
@@ -87,14 +88,17 @@ def page(model: Model, target: int | None, evaluation: Mapping[str, Any], *, ver
     if target is not None:
         if isinstance(model, JointModel):
             study = Study(model, target)
-            in_model = [{"index": v, "nats": nats} for v, nats in study.strengths.items()]
-            shown = study.section() | {"associations": in_model, "counted": False} | shown
+            strengths = [{"index": v, "nats": nats} for v, nats in study.strengths.items()]
+            shown = study.section() | {"associations": strengths, "counted": pairs is not None} | shown
         order = [target, *(row["index"] for row in shown["associations"])]
         shown["associations"] = shown["associations"][:_MOST_ASSOCIATIONS]
+    if isinstance(model, JointModel) and schema.rows:
+        shown["misfits"] = worst_fits(model)
     data = {"variables": variables, "target": target, "order": order, "rows": schema.rows, "version": version}
     text = _TEMPLATES.get_template("report.html").render(
         shown,
         part=part,
+        pairs=pairs,
         model=model,
         members=list(zip(members, model.weights, strict=True)) if isinstance(model, Mixture) else [],
         target=None if target is None else variables[target],

@@ -52,7 +52,7 @@ def tree_part(model: JointProbabilityTree, target: int | None, charts: list[Char
         ],
     }
     if target is not None:
-        data["outcome"] = _node_outcomes(tree, target, Outcome(schema[target]))
+        data["outcome"] = _node_outcomes(tree, target, Outcome.in_model(model, target))
     shown = {"clusters": _clusters(model, charts, conditions, explained)} if is_clusters else {}
     return Part("tree", gain, explained, shown, data)
 

@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from pgm_dask.columns.axis import SECONDS_PER_DAY, family
 from pgm_dask.columns.ranges import Between
-from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.columns.wording import condition, describe
 from pgm_dask.core.arrays import Bools
 from pgm_dask.core.words import label
 
 MOST_NAMED = 4  # labels
+_LONG_TIME = 100 * SECONDS_PER_DAY  # over more, a bin is named by its dates alone
 _LONGEST = 120  # characters
 
 
@@ -36,11 +38,15 @@ def bin_name(variable: Variable, allowed: Bools) -> str:
         value = Between(variable.values[cells[0]], variable.values[cells[-1]], "both")
     if not isinstance(value, Between) or value.low is value.high is None:
         return label(value, _LONGEST)
-    low, high = _end(value.low), _end(value.high)
+    is_time = isinstance(variable, Gridded) and family(variable.dtype) == "dates"
+    by_day = is_time and np.ptp(variable.centres()) > _LONG_TIME
+    low, high = (str(end)[:10] if by_day else _end(end) for end in (value.low, value.high))
     if value.low is None:
-        return f"up to {high}" if value.includes_high else f"under {high}"
+        return f"up to {high}" if value.includes_high or by_day else f"{'before' if is_time else 'under'} {high}"
     if value.high is None:
-        return f"{low} or more" if value.includes_low else f"over {low}"
+        return f"from {low}" if is_time else f"{low} or more" if value.includes_low else f"over {low}"
+    if by_day:
+        return f"{low} to {high}"
     return f"{'over ' * (not value.includes_low)}{low} to {'<' * (not value.includes_high)}{high}"
 
 

@@ -14,6 +14,7 @@ from pgm_dask.core.errors import ImpossibleEvidence, QueryError
 from pgm_dask.core.words import counted
 from pgm_dask.report.charts import Chart
 from pgm_dask.report.page import page
+from pgm_dask.serving.beside_rows import BesideRows
 from pgm_dask.serving.requests import Request
 
 _FEW_ROWS = 30  # a rate among fewer has a 95% interval of up to ±18 points
@@ -26,6 +27,7 @@ class Answers:
         self.model, self._version = model, version
         self._target = None if target is None else model._schema.index(target)
         self._charts = [Chart.of(variable) for variable in model._schema]
+        self._rows = BesideRows(model)
         self._priors = model._inference.posteriors({}, effort_for("auto", 0))
         self._means = [chart.mean(prior) for chart, prior in zip(self._charts, self._priors, strict=True)]
 
@@ -66,4 +68,11 @@ class Answers:
             | {"mean": chart.mean(cells, events.get(v)), "overall_mean": self._means[v]}
             for v, (chart, cells, prior) in enumerate(zip(self._charts, posteriors, self._priors, strict=True))
         ]
+        if not request.do:  # the rows were not intervened on
+            missed, warning = self._rows.misfits(events, self._target)
+            remarks += warning
+            for v in missed:
+                variables[v]["misfit"] = True
+            for v, figures in self._rows.observed(*events.popitem()).items() if len(events) == 1 else ():
+                variables[v] |= figures
         return {"version": self._version, "probability": chance, "warnings": remarks, "variables": variables}

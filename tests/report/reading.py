@@ -18,8 +18,12 @@ def find(page, text, name=None):
 
 
 def figures(cells):
+    return numbers(cells.all_text_contents())
+
+
+def numbers(texts):
     """Percentages as shares."""
-    texts = [text.strip("<>").replace(",", "") for text in cells.all_text_contents()]
+    texts = [text.strip("<>").replace(",", "") for text in texts]
     return [float(text[:-1]) / 100 if text.endswith("%") else float(text) for text in texts]
 
 

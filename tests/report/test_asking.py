@@ -73,6 +73,31 @@ def test_the_keyboard_asks_and_intervenes(opened, penguins):
     assert shows(page, "species", model.posterior("species"))
 
 
+def test_the_rows_stand_beside_an_answer_that_misses_them(opened, penguins):
+    page = opened(pgm.learn_jpt(penguins, max_leaves=1), served=True, target="species")
+    card(page, "island").locator(".bar").first.click()
+    rows = penguins[penguins["island"] == "Biscoe"]
+    expect(page.locator("#remarks")).to_contain_text("known to miss its rows on species")
+    expect(card(page, "species").locator(".counted")).to_have_text(f"● observed in {len(rows)} rowsknown misfit")
+    gentoo = card(page, "species").locator(".bar").last.get_attribute("title")
+    assert gentoo.endswith(f"observed {(rows['species'] == 'Gentoo').mean():.1%}")
+    expect(card(page, "flipper_length_mm")).to_contain_text(f"● mean {rows['flipper_length_mm'].mean():.1f}")
+    card(page, "sex").locator(".bar").first.click()  # three variables were not counted together
+    expect(card(page, "species").locator(".counted")).to_have_text("known misfit")
+
+
+def test_a_network_with_no_training_rows_is_asked(opened):
+    rain = pd.DataFrame([[0.8, 0.2]], columns=["no", "yes"])
+    wet = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], pd.Index(["no", "yes"], name="rain"), ["no", "yes"])
+    page = opened(pgm.BayesianNetwork.from_cpds({"rain": rain, "wet": wet}), served=True, target="wet")
+    assert figures(page.locator("#effects .modelled")) == as_shown([0.1, 0.8])
+    card(page, "wet").locator(".bar").last.click()
+    expect(page.locator("#chance")).to_have_text("Probability of the evidence: 24.0%")
+    assert figures(card(page, "rain").locator(".share")) == as_shown([1 / 3, 2 / 3])
+    find(page, "wet")
+    expect(page.locator(".rows, #misfits, #remarks p")).to_have_count(0)
+
+
 def test_a_new_model_and_a_bad_address_are_noticed(opened, penguins, tmp_path):
     page = opened(pgm.learn_bn(penguins), served=True)
     page.goto(page.url + "?given=sex%3Dmale&given=wings%3D2")

@@ -2,15 +2,22 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from scipy import stats
 
 import pgm_dask as pgm
-from tests.report.reading import MARKUP, as_shown, figures, find, fits_a_phone
+from tests.report.reading import MARKUP, as_shown, figures, find, fits_a_phone, numbers
+
+
+def as_query(rule):
+    closed = re.sub(r"(\w+) in \[([^,]*), ([^)\]]*)\]", r"\2 <= \1 <= \3", rule)
+    return re.sub(r"(\w+) in \[([^,]*), ([^)\]]*)\)", r"\2 <= \1 < \3", closed)
 
 
 def chain(variables, rows):
@@ -50,7 +57,9 @@ def test_the_target_has_its_associations_and_the_page_says_how_the_model_was_lea
     with pytest.warns(UserWarning, match="empty"):
         model = pgm.learn_bn(penguins.assign(empty=None, SameSex=penguins["year"] > 2007), k=3)
     page = opened(model, target="sex", evaluation={"held out": -12.5})
-    assert page.locator("#associations .name").all_text_contents() == list(model.associations("sex").index)
+    nats = model.associations("sex")["mutual_information"].sort_values(ascending=False)
+    assert page.locator("#associations .name").all_text_contents() == list(nats.index)
+    assert figures(page.locator("#associations .meter")) == as_shown(nats)
     expect(page.locator("#left-out + div")).to_contain_text("empty")
     expect(page.locator("#columns tbody tr", has_text="male")).to_contain_text(f"{penguins['sex'].isna().mean():.1%}")
     assert {"k3", "held out-12.5"} <= set(page.locator("#learning tr").all_text_contents())
@@ -58,6 +67,56 @@ def test_the_target_has_its_associations_and_the_page_says_how_the_model_was_lea
     find(page, "SEX", "sex")
     page.fill("#find", "wings")
     expect(page.locator("#matches")).to_have_text("No variable matches “wings”.")
+
+
+@pytest.mark.parametrize("target", ["sex", "body_mass_g"])
+def test_observed_figures_are_plain_counts_with_their_intervals(opened, penguins, target):
+    rows = penguins[[target, "species" if target == "body_mass_g" else "bill_depth_mm"]]
+    page = opened(pgm.learn_jpt(rows, max_leaves=1), target=target)  # it knows of no association
+    rows, chart = rows.dropna(), page.locator("#effects .card")
+    given, outcomes = rows.iloc[:, 1], rows[target] == "female" if target == "sex" else rows[target]
+    names, counts = chart.locator("tbody th").all_text_contents(), figures(chart.locator(".rows"))
+    if target == "sex":
+        edges = [float(re.findall(r"[\d.]+", name)[0]) for name in names[1:]]
+        groups = [own for _, own in outcomes.groupby(np.searchsorted(edges, given, side="right"))]
+        bounds = [stats.binomtest(own.sum(), len(own)).proportion_ci(method="wilson") for own in groups]
+    else:
+        groups = [outcomes[given == name] for name in names]
+        bounds = [stats.ttest_1samp(own, 0).confidence_interval() for own in groups]
+    close = partial(pytest.approx, abs=0.0011 if target == "sex" else 8)
+    assert counts == [len(own) for own in groups]
+    assert figures(chart.locator("td.observed")) == close([own.mean() for own in groups])
+    ends = [end for text in chart.locator("td.bounds").all_text_contents() for end in text.split(" to ")]
+    assert numbers(ends) == close(np.ravel(bounds))
+    assert len(set(figures(chart.locator(".modelled")))) == 1
+    assert chart.locator(".missed").count() >= 2
+
+    worst = page.locator("#misfits tbody tr").first
+    where, value = (re.sub(r" = (\w+)", r" == '\1'", words) for words in worst.locator(".chip").all_text_contents())
+    inside = rows.query(as_query(where))
+    assert figures(worst.locator(".rows, .observed")) == as_shown([inside.eval(as_query(value)).mean(), len(inside)])
+
+
+def test_a_cpd_fits_its_panel_and_counts_only_rows_that_were_seen(opened):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"kind": rng.choice(list("abc"), 900), "size": rng.normal(size=900)})
+    rows["size"] = (rows["size"] + 2 * (rows["kind"] == "a")).where(rng.random(900) < 0.6)
+    page = opened(pgm.learn_bn(rows, required=[("kind", "size")], bins=20))
+    find(page, "size")
+    assert figures(page.locator(".cpd .rows")) == rows.groupby("kind")["size"].count().tolist()
+    expect(page.locator(".cpd thead th")).to_have_count(11)
+    expect(page.locator(".cpd thead th").last).to_be_in_viewport(ratio=0.99)
+    assert fits_a_phone(page)
+    page.locator(".cpd .rows").first.scroll_into_view_if_needed()
+    expect(page.locator(".cpd tbody th").first).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_regression_is_shown_an_effect_at_a_time(opened, penguins):
+    model = pgm.learn_bn(penguins[["species", "island"]], cpd="regression", required=[("species", "island")])
+    page = opened(model)
+    find(page, "island")
+    assert page.locator(".cpd tbody th").all_text_contents()[:2] == ["baseline", "species = Adelie"]
+    assert figures(page.locator(".cpd .share")) == as_shown(model.cpd("island").to_numpy().ravel())
 
 
 def test_a_leaf_is_shown_against_the_whole(opened, penguins):
@@ -139,16 +198,19 @@ def test_a_wide_tree_with_long_lists_of_labels_gives_short_true_rules(opened):
     assert len(groups) >= 2
     for group in groups:
         rule = " and ".join(group.locator(".chip").all_text_contents())
-        inside = rows.query(re.sub(r"x in \[(.*?), (.*?)\)", r"\1 <= x < \2", rule))
+        inside = rows.query(as_query(rule))
         assert "delay" not in rule
         assert figures(group.locator(".rows")) == pytest.approx([len(inside)], rel=0.05)
         assert figures(group.locator(".modelled")) == pytest.approx([inside["delay"].mean()], abs=0.3)
     assert fits_a_phone(page)
 
 
-def test_1000_variables_can_be_searched(opened):
-    page = opened(pgm.learn_bn(chain(1000, 200), refine=False))
-    find(page, "column_987")
-    expect(page.locator("#canvas .box.chosen")).to_be_in_viewport()
-    expect(page.locator("#canvas .box.chosen text")).to_have_text("column_987")
-    expect(page.locator(".cpd")).to_be_visible()
+def test_a_wide_network_is_shown_in_batches_and_can_be_searched(opened):
+    page = opened(pgm.learn_bn(chain(200, 200), refine=False), served=True)
+    expect(page.locator("#answers .card")).to_have_count(80)
+    page.click("#ask .more")
+    expect(page.locator("#answers .card")).to_have_count(160)
+    find(page, "column_187")
+    expect(page.locator("#canvas .box.chosen text")).to_have_text("column_187")
+    page.locator("#variable button.bar").last.click()
+    expect(page.locator("#conditions bdi")).to_have_text("column_187=True")

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 import pgm_dask as pgm
 from pgm_dask.asking.given import evidence
+from pgm_dask.report.charts import SCALE
 
 
 def written(model, path, **options):
@@ -47,10 +49,10 @@ def test_a_column_of_any_type_can_be_the_target(every_type, learn, tmp_path):
         assert not re.search(r"\bnan\b", page.partition("<script")[0])
     for variable in data["variables"]:
         chart, name = variable["chart"], variable["name"]
-        assert sum(chart["shares"]) == pytest.approx(10_000, abs=30)
+        assert sum(chart["shares"]) == pytest.approx(SCALE, abs=30)
         if len(cuts := chart.get("cuts", [])) > 1:  # a click on a bar asks about the rows that it shows
             share = model.probability(evidence(model._schema, [f"{name} in [{cuts[0]}, {cuts[1]})"]))
-            assert chart["shares"][1] / 10_000 == pytest.approx(share, abs=0.03)
+            assert chart["shares"][1] / SCALE == pytest.approx(share, abs=0.03)
 
 
 @pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
@@ -69,6 +71,14 @@ def test_one_column_is_enough_and_a_loaded_model_gives_the_same_page(penguins, l
     loaded = pgm.load(tmp_path / "model.pgm")
     pages = {written(one, tmp_path / "report.html", target="sex") for one in (model, loaded)}
     assert len(pages) == 1
+
+
+@pytest.mark.parametrize("name", ["network", "tree"])
+def test_a_file_of_format_1_says_that_it_has_no_counts(name, tmp_path):
+    model = pgm.load(Path(__file__).parent.parent / "stored" / "1" / f"{name}.pgm")
+    page = written(model, tmp_path / "report.html", target=next(iter(model.variables)))
+    assert "keeps no counts" in page
+    assert 'id="effects"' in page and ">Observed<" not in page
 
 
 def test_mistakes_are_named_and_spare_the_earlier_report(penguins, tmp_path):

@@ -108,7 +108,8 @@ function askingCard(index) {
   const [input, refusal] = [element("input", { placeholder: hint, "aria-label": `Condition on ${name}` }), element("p", { class: "refusal" })];
   const form = element("form", {}, input);
   const place = element("div", {});
-  const holder = card(index, "", place, form, refusal);
+  const counted = element("p", { class: "counted" });
+  const holder = card(index, "", place, counted, form, refusal);
   let [shown, drawn, anchor] = [frame, null, null];
 
   const own = () => conditionsOn(index).map(({ text }) => text.slice(key.length));
@@ -161,6 +162,8 @@ function askingCard(index) {
     drawn.items.forEach((item, bar) => (item.ariaPressed = chosen.includes(bar)));
     holder.className = `card ${conditionsOn(index)[0]?.kind ?? ""} ${answer ? "" : "unanswered"}`;
     refill(holder.querySelector("h4 small"), meanAgainst(found));
+    const rows = found.rows && `${found.observed_mean ? `● mean ${found.observed_mean}` : "● observed"} in ${count(found.rows)} row${found.rows > 1 ? "s" : ""}`;
+    refill(counted, found.rows > 0 && element("span", {}, rows), found.misfit && element("span", { class: "missed" }, "known misfit"));
     if (document.activeElement !== input) input.value = own().join(" ").replace(/^=|^ /, "");
     refusal.textContent = "";
   }

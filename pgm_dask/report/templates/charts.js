@@ -2,19 +2,22 @@
 function bars(frame, tag = "div") {
   const { labels, upright, ticks } = frame;
   const items = labels.map((label, place) => {
-    const track = element("span", { class: "track" }, element("i", { class: "overall" }), element("i", { class: "own" }));
+    const track = element("span", { class: "track" }, element("i", { class: "overall" }), element("i", { class: "own" }), !upright && element("i", { class: "dot" }));
     const parts = upright ? [track] : [element("bdi", {}, label), track, element("span", { class: "share" }), element("small", {})];
     return element(tag, { class: ticks && place > ticks.length ? "bar none" : "bar", ...(tag === "div" && { role: "img" }) }, ...parts);
   });
   const chart = element("div", { class: `chart ${upright ? "upright" : "level"}` }, element("div", { class: "bars" }, items), upright && axis(frame));
 
-  function show({ shares, overall }) {
+  function show({ shares, overall, observed }) {
     const top = upright ? Math.max(...shares, ...(overall ?? []), 1) : SCALE;
     items.forEach((item, place) => {
       item.style.cssText = `--own: ${shares[place] / top}; --overall: ${(overall?.[place] ?? 0) / top}`;
       item.title = `${labels[place]}: ${percent(shares[place] / SCALE)}${overall ? `, against ${percent(overall[place] / SCALE)} overall` : ""}`;
+      if (observed) item.title += `; observed ${percent(observed[place] / SCALE)}`;
       item.ariaLabel = item.title;
       if (upright) return;
+      item.querySelector(".dot").hidden = !observed;
+      item.style.setProperty("--observed-share", (observed?.[place] ?? 0) / top);
       item.children[2].textContent = percent(shares[place] / SCALE);
       item.children[3].textContent = overall ? percent(overall[place] / SCALE) : "";
     });

@@ -1,6 +1,6 @@
 // The model's data, and elements made from it. Text enters the page only as text nodes.
 const data = JSON.parse(document.getElementById("data").textContent);
-const SCALE = 10000; // shares arrive as whole numbers
+const SCALE = 1e6; // shares arrive as whole numbers
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en-US");

@@ -66,31 +66,32 @@ function edgeTable(heading, edges, end) {
   return edges.length ? [element("h3", {}, heading), element("div", { class: "scroll edges" }, element("table", {}, rows))] : [];
 }
 
-function cpdTable({ heads, given, values, shares, rows, caption }) {
-  const head = element(
-    "tr",
-    {},
-    heads.map((name) => element("th", {}, name)),
-    [...values, "rows"].map((value) => element("th", { class: "number" }, value)),
-  );
-  const body = given.map((states, row) =>
+function cpdTable({ heading, cases, values, shares, means, rows, caption }) {
+  // Many columns fit only in whole percents.
+  const words = (share) => (values.length <= 5 ? percent(share) : share && share < 0.005 ? "<1%" : share >= 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
+  const heads = [...values, means && "mean", rows && "rows"];
+  const head = element("tr", {}, element("th", {}, heading), heads.map((value) => value && element("th", { class: "number" }, value)));
+  const body = cases.map((name, row) =>
     element(
       "tr",
-      rows[row] ? {} : { class: "unseen" },
-      states.map((state) => element("td", state.length > 30 ? { class: "rule" } : {}, state)),
-      shares[row].map((share) => element("td", { class: "share", style: `--share: ${share / SCALE}` }, percent(share / SCALE))),
-      element("td", { class: "number" }, count(rows[row])),
+      rows?.[row] === 0 ? { class: "unseen" } : {},
+      element("th", { scope: "row" }, name),
+      shares[row].map((share) => element("td", { class: "share number above", style: `--share: ${share / SCALE}` }, words(share / SCALE))),
+      means && element("td", { class: "number" }, means[row]),
+      rows && element("td", { class: "number rows" }, count(rows[row])),
     ),
   );
-  const table = element("table", { class: "cpd" }, element("thead", {}, head), element("tbody", {}, body));
-  return [element("div", { class: "scroll" }, table), element("p", {}, caption)];
+  const table = element("table", { class: "cpd pinned" }, element("thead", {}, head), element("tbody", {}, body));
+  const counted = rows ? "These are the model's probabilities, beside the number of training rows that show each case. " : "";
+  return [element("p", {}, counted + caption), element("div", { class: "scroll", tabindex: 0 }, table)];
 }
 
 panel.details = (index) => [
   ...edgeTable("Parents", data.edges.filter((edge) => edge.child === index), "parent"),
-  element("h3", {}, "Distribution given its parents (CPD)"),
+  element("h3", {}, "In the model, given its parents (CPD)"),
   ...cpdTable(data.cpds[index]),
   ...edgeTable("Children", data.edges.filter((edge) => edge.parent === index), "child"),
+  element("p", { class: "aside" }, `An edge's figure is the mutual information of its two variables. ${byId("nats").textContent}`),
 ];
 
 byId("smaller").addEventListener("click", () => setZoom(zoom / 1.3));

@@ -103,7 +103,7 @@ function block(node, level, left, width) {
     }
     revealRule(node);
   }
-  const attributes = { class: shadeOf(node) > 0.62 ? "block dark" : "block", style, title, "aria-label": title, onclick: choose };
+  const attributes = { class: shadeOf(node) > 0.72 ? "block dark" : "block", style, title, "aria-label": title, onclick: choose };
   return element("button", attributes, lines.map((line) => element("bdi", {}, line)));
 }
 

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import pgm_dask as pgm
+from pgm_dask.asking.inference import Effort
+from pgm_dask.asking.question import Question
 from pgm_dask.asking.training import Training
 from tests.network.hand_built import enumerated, marginal, random_network, restricted
 
@@ -58,6 +60,16 @@ CASES = [(networks, seed) for seed in range(16)] + [(trees, seed) for seed in ra
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].__name__} {case[1]}")
 def case(request):
     return Case(*request.param)
+
+
+def test_all_posteriors_in_one_pass(case):
+    for _ in range(4):
+        joint = restricted(case.joint, given := case.conditions())
+        found = case.model._inference.posteriors(Question(case.model._schema, given).evidence, Effort())
+        for axis, cells in enumerate(found):
+            assert cells == pytest.approx(
+                np.moveaxis(joint, axis, 0).reshape(len(cells), -1).sum(1) / (joint.sum() or 1)
+            )
 
 
 def test_probabilities_and_posteriors(case):

@@ -1,0 +1,145 @@
+"""Time `pgm-dask serve` on NHANES, and the longest that any action blocks a large model's page. Needs Chromium."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from http.client import HTTPConnection
+from statistics import median
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+import psutil
+from playwright.sync_api import Page, sync_playwright
+
+import pgm_dask as pgm
+from benchmarks import DATA, SCRATCH, harness
+from benchmarks.harness import duration, row, verdict
+from pgm_dask.asking.given import evidence
+
+NHANES, FLIGHTS = DATA / "tables" / "nhanes.parquet", DATA / "tables" / "flights.parquet"
+CASES = [["Age=60", "BMI>=35"], ["Sex=female"], ["HealthGen=Poor", "Age>=50", "Work=Working"], ["Pulse>=80"], []]
+
+
+def adults() -> pd.DataFrame:
+    rows = pd.read_parquet(NHANES).query("Age >= 20")
+    return rows.loc[:, rows.isna().mean() < 0.15]
+
+
+def coins() -> pd.DataFrame:
+    """Each of 1,000 columns is a noisy copy of a random earlier one."""
+    rng = np.random.default_rng(0)
+    table = rng.random((1000, 2000)) < 0.15
+    for column in range(1, len(table)):
+        table[column] ^= table[rng.integers(column)]
+    return pd.DataFrame(table.T).add_prefix("column_")
+
+
+ASKED = {
+    "network": lambda: pgm.learn_bn(adults()),
+    "regression": lambda: pgm.learn_bn(adults(), cpd="regression"),
+    "tree": lambda: pgm.learn_jpt(adults()),
+    "mixture": lambda: pgm.learn_bn(adults(), ensemble=3),
+    "all_columns": lambda: pgm.learn_bn(NHANES),
+}
+BROWSED = {
+    "flights": (lambda: pgm.learn_jpt(FLIGHTS), "arr_delay"),
+    "flights_unlinked": (lambda: pgm.learn_jpt(FLIGHTS, linked=False), "arr_delay"),
+    "wide": (lambda: pgm.learn_bn(coins(), refine=False), "column_0"),
+}
+
+
+@contextmanager
+def served(name: str, learn: Callable[[], Any], target: str) -> Iterator[tuple[Any, str, psutil.Process]]:
+    if not (path := SCRATCH / f"served-{name}.pgm").exists():
+        learn().save(path)
+    command = [sys.executable, "-m", "pgm_dask", "serve", str(path), "--port", "0", "--target", target]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            yield pgm.load(path), process.stdout.readline().strip(), psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def answers(name: str) -> None:
+    with served(name, ASKED[name], "Diabetes") as (model, url, server):
+        connection = HTTPConnection(urlsplit(url).netloc)
+
+        def post(path: str, **body: Any) -> Any:
+            connection.request("POST", path, json.dumps(body))
+            return json.load(connection.getresponse())
+
+        def spent(job: Callable[[], Any], turns: int = 1) -> float:
+            """Processor time a turn, here and in the server."""
+            start = time.process_time() + sum(server.cpu_times()[:2])
+            for _ in range(turns):
+                job()
+            return (time.process_time() + sum(server.cpu_times()[:2]) - start) / turns
+
+        updates = [spent(partial(post, "/distributions", given=given)) for given in CASES]
+        is_sampled = "sampling" in str(post("/distributions", given=CASES[0])["warnings"])
+        over_http = partial(post, "/query", variable="Diabetes", given=CASES[0])
+        in_python = partial(model.posterior, "Diabetes", evidence(model._schema, CASES[0]))
+        http, python = np.median([[spent(job, 20) for job in (over_http, in_python)] for _ in range(5)], axis=0)
+    times = duration(median(updates)), duration(max(updates)), verdict("< 1 s", max(updates) < 1)
+    extra = f"{1000 * (http - python):.1f} ms", verdict("< 10 ms", http - python < 0.01)
+    row(name, len(model.variables), "sampled" if is_sampled else "exact", *times, duration(python), *extra)
+
+
+def longest_task(page: Page, action: Callable[[], Any]) -> float:
+    """In processor time, on the page's main thread."""
+    page.context.browser.start_tracing(page=page, categories=["toplevel"])
+    action()
+    page.wait_for_timeout(1500)
+    events = json.loads(page.context.browser.stop_tracing())["traceEvents"]
+    main = {(e["pid"], e["tid"]) for e in events if e.get("args", {}).get("name") == "CrRendererMain"}
+    return max(e.get("tdur", 0) for e in events if (e["pid"], e.get("tid")) in main) / 1e6
+
+
+def browsing(name: str, page: Page) -> None:
+    learn, target = BROWSED[name]
+    with served(name, learn, target) as (model, url, _):
+        actions = {
+            "loading": lambda: (page.goto(url), page.wait_for_selector("#answers .card")),
+            "asking": lambda: (page.click("#answers .bar >> nth=1"), page.wait_for_selector(".condition")),
+            "searching": lambda: (page.fill("#find", target[:3]), page.press("#find", "Enter")),
+            "closing the panel": lambda: page.keyboard.press("Escape"),
+            "scrolling": lambda: page.locator("#columns").scroll_into_view_if_needed(),
+        }
+        if hasattr(model, "leaves"):
+            actions["a block"] = lambda: page.click("#icicle .block >> nth=4")
+            actions["a leaf"] = lambda: page.click("#rules [data-leaf]:visible >> nth=0")
+        else:
+            actions["more cards"] = lambda: page.click("#ask .more")
+            actions["a node"] = lambda: page.click("#canvas .box >> nth=500")
+            actions["zooming"] = lambda: page.click("#fit")
+        times = {action: longest_task(page, job) for action, job in actions.items()}
+    each = ", ".join(f"{action} {1000 * seconds:.0f}" for action, seconds in times.items())
+    row(name, model._size, duration(max(times.values())), verdict("about 200 ms", max(times.values()) < 0.22), each)
+
+
+def main() -> None:
+    names = harness.parse(__doc__, [*ASKED, *BROWSED]).names
+    warnings.simplefilter("ignore", UserWarning)
+    columns = "all distributions, median", "slowest", "target", "one question in Python", "more over HTTP", "target"
+    harness.header("Answers", "model", "variables", "inference", *columns)
+    for name in filter(ASKED.__contains__, names):
+        answers(name)
+    harness.header("The page", "model", "size", "longest task", "target", "by action, in ms")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        for name in filter(BROWSED.__contains__, names):
+            browsing(name, page := browser.new_page(viewport={"width": 1400, "height": 900}))
+            page.close()
+
+
+if __name__ == "__main__":
+    main()
