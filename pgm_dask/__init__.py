@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from pgm_dask.network.bayesian_network import BayesianNetwork
     from pgm_dask.network.dependency_network import DependencyNetwork
     from pgm_dask.network.edge_confidence import edge_confidence
+    from pgm_dask.network.effects.effect import effect
+    from pgm_dask.network.fit_bn import fit_bn
     from pgm_dask.network.learn_bn import learn_bn
     from pgm_dask.network.learn_dn import learn_dn
     from pgm_dask.network.mutual_information import mutual_information
@@ -60,6 +62,8 @@ __all__ = [
     "Variable",
     "between",
     "edge_confidence",
+    "effect",
+    "fit_bn",
     "learn_bn",
     "learn_clusters",
     "learn_dn",
@@ -81,6 +85,8 @@ _HOMES = {
     "Variable": "columns.variables",
     "between": "columns.ranges",
     "edge_confidence": "network.edge_confidence",
+    "effect": "network.effects.effect",
+    "fit_bn": "network.fit_bn",
     "learn_bn": "network.learn_bn",
     "learn_clusters": "jpt.learn_clusters",
     "learn_dn": "network.learn_dn",

@@ -15,7 +15,12 @@ from pgm_dask.sklearn import BayesianNetworkClassifier, JPTClassifier, JPTDensit
 FOLDS = KFold(2, shuffle=True, random_state=0)
 
 
-@parametrize_with_checks([JPTClassifier(), JPTRegressor(), JPTDensity(), BayesianNetworkClassifier()])
+@parametrize_with_checks(
+    [JPTClassifier(), JPTRegressor(), JPTDensity(), BayesianNetworkClassifier()],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "a weight of 2 doubles a row's share, but is not a second row"
+    },
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

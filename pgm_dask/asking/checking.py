@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
 from pgm_dask.asking.training import Training
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.wording import condition, describe
-from pgm_dask.core.arrays import Ints
-from pgm_dask.core.errors import DataError, FitWarning
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.errors import DataError, DataWarning, FitWarning
 from pgm_dask.core.words import label
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class Checker:
         else:
             pairs = np.array([sorted((v, target)) for v in range(len(schema)) if v != target], np.int32).reshape(-1, 2)
         drawn = replace(empty, pairs=pairs).counted(codes)
-        observed = _count_source(runner, source, schema, replace(empty, pairs=pairs), target)
+        weight = self._training.settings.get("sample_weight")
+        observed = _count_source(runner, source, schema, replace(empty, pairs=pairs), target, weight)
         rates = worst_rates(schema, observed, drawn, target)[: _MOST_PAIRS if target is None else _MOST_CONDITIONS]
         return self._frame(rates, observed, drawn, effort)
 
@@ -114,7 +116,7 @@ class Checker:
             remedy += f" If a null means 'does not apply', add missing_as_state={gapped!r}."
         return (
             f"The model misses its training rows on {variable.name!r} and {given.name!r}: P({value} | {where}) is "
-            f"{modelled:.3f} in the model and {hits / rows:.3f} in {rows:,} rows. {remedy}"
+            f"{modelled:.3f} in the model and {hits / rows:.3f} in {round(rows):,} rows. {remedy}"
         )
 
     def _remedy(self, variable: str, given: str) -> str:
@@ -124,6 +126,8 @@ class Checker:
         if "cpd" not in settings:
             is_aimed = variable in (settings.get("targets") or ())
             return f"Learn with {'a smaller min_leaf' if is_aimed else f'learn_jpt(targets={[variable]!r})'}, {fewer}."
+        if "graph" in settings:
+            return "Join the two in the graph, or use more bins."
         closer = 'cpd="regression", with ' * (settings["cpd"] != "regression")
         return f"Learn with {closer}required={[(given, variable)]!r}, {fewer}."
 
@@ -148,7 +152,7 @@ class Checker:
             (hits, rows), (value, where) = rate.rows(schema, counts), map(np.flatnonzero, rate.cells(schema, counts))
             variable, given = schema[rate.variable], schema[rate.given]
             names = variable.name, describe(variable, value), given.name, describe(given, where)
-            lines.append((*names, rows, hits / rows, *wilson_interval(np.array(hits), np.array(rows)), modelled))
+            lines.append((*names, round(rows), hits / rows, *wilson_interval(np.array(hits), np.array(rows)), modelled))
         frame = pd.DataFrame(lines, columns=_COLUMNS, dtype=object)
         frame = frame.astype({"variable": str, "given": str, "rows": int} | dict.fromkeys(_COLUMNS[5:], float))
         outside = np.maximum(frame["low"] - frame["modelled"], frame["modelled"] - frame["high"]).fillna(1)
@@ -156,10 +160,11 @@ class Checker:
 
 
 def _count_source(
-    runner: "Runner", source: "Source", schema: Schema, empty: PairCounts, target: int | None
+    runner: "Runner", source: "Source", schema: Schema, empty: PairCounts, target: int | None, weight: str | None
 ) -> PairCounts:
     from pgm_dask.asking.remarks import Remarks
     from pgm_dask.engine.runner import add_up
+    from pgm_dask.tables.row_weights import checked_column, weigh
 
     names = [name for name in schema.columns if name in source.schema.names]
     if target is not None and schema[target].name not in names:
@@ -173,14 +178,21 @@ def _count_source(
     )
     if not stripes:
         raise DataError(f"{source.name} has no rows. Check the path and any filters.")
-    shared = runner.share((schema, empty))
-    tasks = [runner.task("counts", _count_stripe, stripe.tiles, shared) for stripe in stripes]
+    shared, weights = runner.share((schema, empty)), None
+    if weight is not None and weight in source.schema.names:
+        weighted = weigh(runner, source, checked_column(source, weight), stripes)
+        stripes, weights = weighted.stripes, weighted.weights
+    elif weight is not None:
+        message = f"The model was learned with the weights {weight!r}, which these rows lack, so each counts once."
+        warnings.warn(message, DataWarning, stacklevel=4)
+    pairs = zip(stripes, weights or repeat(None), strict=False)
+    tasks = [runner.task("counts", _count_stripe, stripe.tiles, own, shared) for stripe, own in pairs]
     ((counts, remarks),) = runner.compute([runner.reduce("counts", add_up, tasks)], "Counting pairs")
     (remarks + Remarks(absent=set(schema.columns).difference(names))).warn()
     return replace(empty, rows=sum(stripe.rows for stripe in stripes), counts=counts)
 
 
-def _count_stripe(tiles: list[pa.Table], shared: tuple[Schema, PairCounts]) -> tuple[Ints, Any]:
+def _count_stripe(tiles: list[pa.Table], weights: Floats | None, shared: tuple[Schema, PairCounts]) -> tuple[Ints, Any]:
     from pgm_dask.asking.remarks import Remarks
     from pgm_dask.columns.locating import locate
 
@@ -189,4 +201,4 @@ def _count_stripe(tiles: list[pa.Table], shared: tuple[Schema, PairCounts]) -> t
     for name, column in ((name, tile[name]) for tile in tiles for name in tile.column_names if name in schema.indices):
         found = locate(schema[index := schema.indices[name]], column)
         codes[index], remarks.unseen[name] = empty.binnings[index].codes[found.cells], int(found.unseen.sum())
-    return empty.counted(codes).counts.astype(np.int64), remarks
+    return empty.counted(codes, weights).counts.astype(np.int64 if weights is None else float), remarks

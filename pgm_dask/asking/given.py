@@ -6,7 +6,7 @@ The model's own names and labels are matched first, so they may hold any charact
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -26,6 +26,17 @@ from pgm_dask.core.words import items, number, words_for
 _OPERATOR = re.compile(r"\s*(==|!=|<=|>=|=|<|>|~)|\s+(in|not in)\s")
 _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
 _BRACKETS: dict[str, Inclusive] = {"[]": "both", "[)": "left", "(]": "right", "()": "neither"}
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A condition without its variable's name, such as `yes` or `>=140`."""
+
+    words: str
+
+    def on(self, schema: Schema, name: str) -> Resolved:
+        is_whole = _OPERATOR.match(self.words) and self.words not in _labels(schema[schema.index(name)])
+        return evidence(schema, [f"{name}{'' if is_whole else '='}{self.words}"])[name]
 
 
 def evidence(schema: Schema, texts: Iterable[str]) -> dict[str, Resolved]:

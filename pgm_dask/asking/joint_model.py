@@ -174,7 +174,8 @@ class JointModel(Predictor):
         Lines are ranked by how far `modelled` lies outside that.
 
         Args:
-            data: Whatever a learner takes. All its rows are counted, on the current cluster if there is one.
+            data: Whatever a learner takes. All its rows are counted, on the current cluster if there is one,
+                and by the column of weights that the model was learned with.
             target: Gives a line for this variable under each condition on each other one, up to 1,000. Without it,
                 each pair of variables has its worst line in each direction, up to 200.
             storage_options: For the file system of a URL.

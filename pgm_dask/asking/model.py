@@ -120,4 +120,10 @@ class Model:
 
     @property
     def _facts(self) -> list[str]:
-        return [counted(len(self._schema), "variable"), self._size, counted(self._schema.rows, "training row")]
+        schema = self._schema
+        rows = counted(schema.weighted_rows or schema.rows, "training row")
+        return [
+            counted(len(schema), "variable"),
+            self._size,
+            rows + f" weighted to {schema.rows:,} effective" * bool(schema.weighted_rows),
+        ]

@@ -24,8 +24,8 @@ class PairCounts:
 
     binnings: tuple[Binning, ...]
     pairs: Ints  # (pairs, 2), each with its lower variable first, in rising order
-    rows: int = 0  # that were counted
-    counts: Ints = field(default_factory=lambda: np.empty(0, np.int32))  # the tables, end to end
+    rows: int = 0  # that were counted; effective ones if they had weights
+    counts: Ints = field(default_factory=lambda: np.empty(0, np.int32))  # the tables, end to end; floats if weighted
     # By pair: if the second is gridded, its positions summed in each bin of the first, over `rows`; then the converse.
     sums: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -59,15 +59,21 @@ class PairCounts:
         """(variables, rows), from each variable's cells."""
         return np.array([binning.codes.take(own) for binning, own in zip(self.binnings, cells, strict=True)])
 
-    def counted(self, codes: Codes) -> "PairCounts":
+    def counted(self, codes: Codes, weights: Floats | None = None) -> "PairCounts":
         """The same pairs, in these rows."""
-        from pgm_dask.columns.kernels.pairs import count_pairs  # needs numba, which a question does not
+        from pgm_dask.columns.kernels.pairs import count_pairs, weigh_families  # a question needs no numba
 
+        if weights is not None:
+            members, weighed = self.pairs.astype(np.int64).ravel(), np.zeros(self._starts[-1])
+            weigh_families(codes, weights, self.sizes, members, np.arange(0, len(members) + 1, 2), weighed)
+            return replace(self, rows=max(round(weights.sum()), 1), counts=weighed)
         counts = np.empty(self._starts[-1], np.int32)
         count_pairs(codes, self.sizes, self.pairs.astype(np.int64), counts)
         return replace(self, rows=codes.shape[1], counts=counts)
 
-    def summed(self, schema: Schema, codes: Codes, cells: Sequence[Ints]) -> "PairCounts":
+    def summed(
+        self, schema: Schema, codes: Codes, cells: Sequence[Ints], weights: Floats | None = None
+    ) -> "PairCounts":
         """With the sums of these rows. A value counts as the mean of its cell."""
         from pgm_dask.columns.kernels.pairs import sum_by_bin
 
@@ -76,7 +82,8 @@ class PairCounts:
         sums = np.zeros(starts[-1])
         for variable in np.unique(variables[lengths > 0]).tolist():
             own = schema[variable]
-            shares = np.append(own.centres(own.outliers) / codes.shape[1], [0, 0]).take(cells[variable])  # no overflow
+            shares = np.append(own.centres(own.outliers) / self.rows, [0, 0]).take(cells[variable])  # no overflow
+            shares = shares if weights is None else shares * weights
             for side in np.flatnonzero(variables == variable).tolist():
                 sum_by_bin(codes[givens[side]], shares, found := np.zeros(256))
                 sums[starts[side] : starts[side + 1]] = found[: lengths[side]]

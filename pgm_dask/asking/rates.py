@@ -40,10 +40,10 @@ class Rate(NamedTuple):
         values, given = self.value_bins(schema, counts), self.condition_bins(schema, counts)
         return values[counts.binnings[self.variable].of_cell], given[counts.binnings[self.given].of_cell]
 
-    def rows(self, schema: Schema, counts: PairCounts) -> tuple[int, int]:
+    def rows(self, schema: Schema, counts: PairCounts) -> tuple[float, float]:
         """How many meet the condition and have the value, and how many meet the condition."""
         by_bin = counts.table(self.given, self.variable)[self.condition_bins(schema, counts)].sum(axis=0)
-        return int(by_bin[self.value_bins(schema, counts)].sum()), int(by_bin.sum())
+        return by_bin[self.value_bins(schema, counts)].sum().item(), by_bin.sum().item()
 
 
 def conditions(variable: Variable, binning: Binning) -> Ints:

@@ -10,7 +10,15 @@ from typing import Annotated
 import typer
 
 import pgm_dask
-from pgm_dask.cli import check_command, learn_command, model_commands, pipeline_commands, serve_command, table_commands
+from pgm_dask.cli import (
+    check_command,
+    learn_command,
+    model_commands,
+    pipeline_commands,
+    serve_command,
+    study_commands,
+    table_commands,
+)
 from pgm_dask.cli.terminal import tell
 from pgm_dask.core.errors import PgmError
 
@@ -25,7 +33,7 @@ app = typer.Typer(
 )
 for command in (
     *(learn_command.learn, model_commands.query, model_commands.show, model_commands.report, model_commands.export),
-    check_command.check,
+    *(check_command.check, study_commands.effect, study_commands.associations),
     *(
         table_commands.score,
         table_commands.predict,

@@ -26,6 +26,9 @@ Storage = Annotated[
 Progress = Annotated[bool | None, Option("--progress/--no-progress", help="Default: only on a terminal.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds whatever is drawn at random.")]
 Method = Annotated[Literal["auto", "exact", "sample"], Option(help="auto is exact, unless it warns that it sampled.")]
+Kinds = Annotated[list[str] | None, Option(metavar="A=KIND", help="Make a column categorical, integer or continuous.")]
+MissingAsState = Annotated[list[str] | None, Option(metavar="A,B", help="Columns whose null is a fact; true for all.")]
+SampleWeight = Annotated[str | None, Option(metavar="COLUMN", help="The column of row weights, as from a survey.")]
 Given = Annotated[
     list[str] | None,
     Option(

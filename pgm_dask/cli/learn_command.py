@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from pgm_dask.cli import arguments
 from pgm_dask.cli.arguments import assignments, names
-from pgm_dask.cli.paths import require_writable
+from pgm_dask.cli.paths import load_graph, require_writable
 from pgm_dask.cli.terminal import say
 from pgm_dask.core.errors import SettingsError
 from pgm_dask.core.storage import without_credentials
@@ -23,8 +23,9 @@ def learn(
     output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     columns: Annotated[Many, Option(metavar="A,B", help="Model only these columns.")] = None,
     exclude: Annotated[Many, Option(metavar="A,B", help="Leave these columns out.")] = None,
-    kinds: Annotated[Many, Option(metavar="A=KIND", help="Make a column categorical, integer or continuous.")] = None,
-    missing_as_state: Annotated[Many, Option(metavar="A,B", help="Columns whose null is a fact; true for all.")] = None,
+    kinds: arguments.Kinds = None,
+    missing_as_state: arguments.MissingAsState = None,
+    sample_weight: arguments.SampleWeight = None,
     smooth: Annotated[bool | None, Option(help="--no-smooth gives plain maximum likelihood.")] = None,
     ensemble: Annotated[int | None, Option(metavar="N", help="bn, jpt: learn a mixture of N models.")] = None,
     bins: Annotated[Many, Option(metavar="N", help="bn, dn: bins for numbers; by column, age=8 or age=18,65.")] = None,
@@ -32,6 +33,9 @@ def learn(
     refine: Annotated[bool | None, Option(help="bn: --no-refine skips the search by score.")] = None,
     cpd: Annotated[
         Literal["table", "tree", "regression"] | None, Option(help="bn: regression fits the rows best.")
+    ] = None,
+    graph: Annotated[
+        str | None, Option(metavar="FILE", help="bn: fit this graph: a network, .graphml, .dot, or edges in .csv.")
     ] = None,
     max_parents: Annotated[int | None, Option(metavar="N", help="bn: the most parents of any variable.")] = None,
     required: Annotated[Many, Option(metavar="PARENT,CHILD", help="bn: an edge that the graph must have.")] = None,
@@ -70,6 +74,7 @@ def learn(
 
     chosen, storage_options = _learner_options(kind, context.params), arguments.storage(storage)
     require_writable(output, data, storage)
+    chosen |= {} if graph is None else {"graph": load_graph(graph, storage)}
     with connected(workers, scheduler) as client:
         model = learner(kind)(data, client=client, storage_options=storage_options, **chosen)
         model.save(output, storage_options)
@@ -83,7 +88,13 @@ def _learner_options(kind: str, parameters: dict[str, Any]) -> dict[str, Any]:
     own = ("kind", "data", "output", "workers", "scheduler", "storage")
     given = {name: value for name, value in parameters.items() if name not in own and value not in (None, (), [])}
     for name in sorted(given.keys() - options_of(kind)):
-        raise SettingsError(f"--{name.replace('_', '-')} does not apply to {kind}. See pgm-dask learn --help.")
+        remedy = "Rows take --sample-weight." if name == "weights" else "See pgm-dask learn --help."
+        raise SettingsError(f"--{name.replace('_', '-')} does not apply to {kind}. {remedy}")
+    return read_options(given)
+
+
+def read_options(flags: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in flags.items() if value is not None}
     return {name: _READERS[name](value) if name in _READERS else value for name, value in given.items()}
 
 

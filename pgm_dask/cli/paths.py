@@ -7,10 +7,11 @@ from typing import Any
 import pgm_dask
 from pgm_dask.cli import arguments
 from pgm_dask.core.errors import QueryError, SettingsError
-from pgm_dask.core.storage import rehearse_writing, without_credentials
+from pgm_dask.core.storage import read_bytes, rehearse_writing, without_credentials
 
 _JOINT = "a model from bn, jpt or clusters"
-_NEEDS = {"export": "one Bayesian network", "assign": "one tree, from jpt or clusters"}
+_NEEDS = {"assign": "one tree, from jpt or clusters"}
+_NEEDS |= dict.fromkeys(["export", "associations", "adjustment_set"], "one Bayesian network")
 
 
 def load_for(command: str, method: str, path: str, storage: str | None) -> Any:
@@ -24,13 +25,28 @@ def load_for(command: str, method: str, path: str, storage: str | None) -> Any:
     return model
 
 
-def require_writable(output: str, inputs: Iterable[str], storage: str | None) -> None:
+def load_graph(path: str, storage: str | None) -> Any:
+    """A networkx graph or (parent, child) pairs, from a file of a graph or of a network."""
+    from pgm_dask.network.formats.declarations import Flaw
+    from pgm_dask.network.formats.graphs import read_graph
+
+    shown = without_credentials(path)
+    try:
+        graph = read_graph(read_bytes(path, arguments.storage(storage)), shown)
+    except OSError as error:
+        raise SettingsError(f"Cannot open the graph {shown}: {error.strerror or error}. Check the path.") from None
+    except Flaw as flaw:
+        raise SettingsError(f"Cannot read the graph in {shown}. {flaw}") from None
+    return load_for("--graph", "adjustment_set", path, storage).graph if graph is None else graph
+
+
+def require_writable(output: str, inputs: Iterable[str], storage: str | None, is_table: bool = False) -> None:
     shown = without_credentials(output)
     if os.path.isdir(output) or not os.path.basename(output):
         raise SettingsError(f"-o names the folder {shown!r}. Name a file.")
     if os.path.realpath(output) in map(os.path.realpath, inputs):
         raise SettingsError(f"-o names {shown}, which is this command's input. Name another file.")
-    if shown.lower().endswith((".parquet", ".csv", ".tsv")):  # as after `-o *.parquet`
+    if shown.lower().endswith((".parquet", ".csv", ".tsv")) and not is_table:  # as after `-o *.parquet`
         raise SettingsError(f"-o names {shown}, which looks like a table, and this command writes none. Rename it.")
     try:
         rehearse_writing(output, arguments.storage(storage))

@@ -18,6 +18,7 @@ from pgm_dask.columns.events import End, Event, Interval, LabelEvent, LineEvent
 from pgm_dask.columns.ranges import Between
 from pgm_dask.columns.soft_evidence import Likelihood, soft_event
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.columns.wording import statement
 from pgm_dask.core.arrays import Bools
 from pgm_dask.core.errors import DataWarning, QueryError, suggestion
 from pgm_dask.core.words import text
@@ -34,6 +35,13 @@ class Resolved:
 
     def __repr__(self) -> str:
         return repr(self.words)
+
+
+def outcome_name(name: str, condition: Any) -> str:
+    """Such as `P(ill = yes)`."""
+    if isinstance(condition, Resolved):
+        return f"P({name} {'' if condition.words[:1] in '<>!' else '= '}{condition.words})"
+    return f"P({statement(name, frozenset(condition) if isinstance(condition, COLLECTIONS) else condition)})"
 
 
 def is_null(value: Any) -> bool:

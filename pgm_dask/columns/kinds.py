@@ -90,7 +90,7 @@ def _labelled(plan: ColumnPlan, kind: Kind, survey: Survey, rows: int) -> Labell
         pandas_type=plan.pandas_type,
         null_is_state=bool(plan.null_is_state),
         counts=counts,
-        smoothed=_without_zeros(counts),
+        smoothed=without_zeros(counts),
         far=tuple(np.delete(np.arange(len(labels)), near).tolist()),
         snaps=kind == "integer",
         nulls=0 if plan.null_is_state else absent,
@@ -123,7 +123,7 @@ def _gridded(plan: ColumnPlan, kind: Kind, survey: Survey, rows: int) -> Gridded
         pandas_type=plan.pandas_type if axis.dtype == plan.dtype else None,
         null_is_state=bool(plan.null_is_state),
         counts=counts,
-        smoothed=_without_zeros(counts),
+        smoothed=without_zeros(counts),
         far=tuple(grid.cells(np.delete(recorded.values, recorded.bulk)).tolist()),
         nulls=rows - survey.observed,
         axis=axis,
@@ -139,11 +139,11 @@ def with_counts(variable: Gridded, by_segment: Ints, nulls: int, smooth: bool) -
     on_line, none = np.split(by_segment, [len(variable.grid.lows)])
     grid, expected = weighed(variable.grid, variable.outline, on_line, smooth)
     counts = np.append(np.add.reduceat(on_line, grid.first_segments[:-1]), none)
-    smoothed = np.append(np.maximum(expected, 1e-12), _without_zeros(none))
+    smoothed = np.append(np.maximum(expected, 1e-12), without_zeros(none))
     return replace(variable, grid=grid, counts=counts, smoothed=smoothed, nulls=nulls, outline=None)
 
 
-def _without_zeros(counts: Ints) -> Floats:
+def without_zeros(counts: Ints) -> Floats:
     return np.where(counts > 0, counts, _UNSEEN_ROWS / (np.sum(counts == 0) or 1))
 
 

@@ -16,8 +16,9 @@ class Schema:
 
     variables: tuple[Variable, ...]
     columns: tuple[str, ...]  # the same names in the data's order, for showing
-    rows: int
+    rows: int  # effective ones if there are weights, as are all counts of rows in a model
     left_out: dict[str, str]  # column -> why
+    weighted_rows: int = 0  # if there are weights, the rows that they were given to
 
     def __len__(self) -> int:
         return len(self.variables)

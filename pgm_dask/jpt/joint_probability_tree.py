@@ -133,7 +133,9 @@ class JointProbabilityTree(JointModel):
     def _leaves(self) -> pd.DataFrame:
         places = leaf_places(self._schema, self._tree)
         words = {"rule": [place.rule for place in places], "path": [place.path for place in places]}
-        return pd.DataFrame(words | {"weight": self._tree.weights, "rows": self._tree.rows}).rename_axis("leaf")
+        return pd.DataFrame(
+            words | {"weight": self._tree.weights, "rows": np.rint(self._tree.rows).astype(np.int64)}
+        ).rename_axis("leaf")
 
 
 def _assign(model: JointProbabilityTree, batch: Batch) -> pd.Series:

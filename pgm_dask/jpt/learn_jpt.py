@@ -55,7 +55,7 @@ def learn_jpt(
         ensemble: above 1, a `Mixture` of that many varied trees.
         linked: whether each leaf holds a forest of pair dependences. If false, its columns are independent, as
             published. None links the leaves where the size is left open and `smooth` is true.
-        **options: columns, exclude, kinds, missing_as_state, client, storage_options, seed and progress.
+        **options: columns, exclude, kinds, missing_as_state, sample_weight, client, storage_options, seed and progress.
 
     >>> tree = pgm.learn_jpt(penguins)
     >>> tree.posterior("species", given={"flipper_length_mm": 225}).mode()

@@ -1,5 +1,6 @@
 """Warns, once the table is coded, of columns that a model would take at face value and a user might not."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +14,7 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Ints
 from pgm_dask.core.errors import DataWarning
-from pgm_dask.core.words import listed, text
+from pgm_dask.core.words import counted, listed, text
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
@@ -41,7 +42,7 @@ def _far_values(schema: Schema) -> str | None:
         for cell, value in zip(
             cells, python_values(whole(variable).modes(np.array(cells, int))) if cells else [], strict=True
         ):
-            rows = f"{variable.counts[cell]:,} row{'s' * int(variable.counts[cell] > 1)}"
+            rows = counted(math.ceil(variable.counts[cell]), "effective row" if schema.weighted_rows else "row")
             found.append(
                 f"{text(value)} in {variable.name!r} ({rows}{', left out of means' * (cell in variable.outliers)})"
             )
@@ -54,9 +55,11 @@ def _far_values(schema: Schema) -> str | None:
 
 
 def _personal_labels(schema: Schema) -> str | None:
+    handful = _HANDFUL * schema.rows / (schema.weighted_rows or schema.rows)
+
     def is_personal(variable: Variable) -> bool:
         held = variable.counts[variable.counts > 0] if variable.kind == "categorical" else _rows_by_code(variable)
-        return len(held) >= _FEWEST_LABELS and bool(np.median(held) <= _HANDFUL)
+        return len(held) >= _FEWEST_LABELS and bool(np.median(held) <= handful)
 
     if not (names := _names(variable for variable in schema if is_personal(variable))):
         return None

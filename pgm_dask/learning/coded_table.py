@@ -1,4 +1,8 @@
-"""The coded table: immutable blocks that stay on the workers, and the few things that learners do with them."""
+"""The coded table: immutable blocks that stay on the workers, and the few things that learners do with them.
+
+A table with sample weights is treated as one that is too large for a task. Searches read a `sample`, which is drawn in
+proportion to weight and has no weights itself. Final counts are a `sum` over all rows, each by its weight.
+"""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -11,12 +15,13 @@ import numpy as np
 from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.kernels.lookup import translate
 from pgm_dask.columns.schema import Schema
-from pgm_dask.core.arrays import Ints
-from pgm_dask.core.seeds import sampled_positions, within
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.seeds import row_uniforms, sampled_positions, within
 from pgm_dask.engine.runner import Runner, add_up
 from pgm_dask.engine.tasks import Task, is_pending
 from pgm_dask.learning.blocks import Block, joined
 from pgm_dask.learning.packing import PackedBlock, packed, unpacked
+from pgm_dask.tables.row_weights import copies
 
 _FEW_BLOCKS = 16
 
@@ -28,10 +33,12 @@ class CodedTable:
     binnings: tuple[Binning, ...]
     blocks: list[Task]  # packed, and so only for the methods here, unless the table is a sample or fits a task
     bounds: Ints  # block i has the rows bounds[i]..bounds[i + 1]
+    drawable: int | None = None  # with weights: the most rows in a sample
 
     @property
     def rows(self) -> int:
-        return int(self.bounds[-1])
+        """The effective rows, if there are weights."""
+        return self.schema.rows if self.drawable else int(self.bounds[-1])
 
     @cached_property
     def sizes(self) -> Ints:
@@ -44,10 +51,10 @@ class CodedTable:
 
     @property
     def fits_a_task(self) -> bool:
-        return fits_a_task(self.runner, self.rows, self.schema)
+        return not self.drawable and fits_a_task(self.runner, self.rows, self.schema)
 
     def sum(self, name: str, function: Callable[..., Any], *args: Any) -> Task:
-        """function(block, *args), added up over all blocks."""
+        """function(block, *args), added up over all blocks. The function must count rows by `block.weights`."""
         return self.runner.reduce(name, add_up, self._on_blocks(name, _apply, function, args))
 
     def map(self, name: str, function: Callable[..., Block], *args: Any, label: str) -> "CodedTable":
@@ -55,16 +62,26 @@ class CodedTable:
         return replace(self, blocks=self.runner.keep(self._on_blocks(name, _map, function, args), label))
 
     def sample(self, rows: int, seed: int) -> "CodedTable":
-        """At most `rows` rows, chosen by position, as one block on one worker."""
+        """At most `rows` rows that each count once, as one block on one worker."""
+        if not self.drawable:
+            return self.even_sample(rows, seed)
+        rows = min(rows, self.drawable)
+        rate = (rows + 8 * rows**0.5 + 30) / (self.rows - 0.5)  # with a margin of eight standard deviations
+        parts = self._on_blocks("sample", _apply, _candidates, (rate, seed))
+        blocks = self.runner.keep([self.runner.task("sample", _first_drawn, parts, rows)], "Sampling")
+        return replace(self, blocks=blocks, bounds=np.array([0, rows]), drawable=None)
+
+    def even_sample(self, rows: int, seed: int) -> "CodedTable":
+        """The same, but chosen by position alone, so the rows keep any weights."""
         if self.rows <= rows and len(self.blocks) == 1 and self.fits_a_task:
             return self
-        positions = sampled_positions(seed, rows, self.rows)
+        positions = sampled_positions(seed, rows, int(self.bounds[-1]))
         parts = [
             self.runner.task("sample", _apply, Block.take, block, within(positions, start, n).astype(np.uint32))
             for block, start, n in zip(self.blocks, self.bounds, np.diff(self.bounds), strict=False)
         ]
         blocks = self.runner.keep([self.runner.task("sample", joined, parts)], "Sampling")
-        return replace(self, blocks=blocks, bounds=np.array([0, len(positions)]))
+        return replace(self, blocks=blocks, bounds=np.array([0, len(positions)]), drawable=None)
 
     def rebinned(self, binnings: Sequence[Binning]) -> "CodedTable":
         """With other bins. The blocks must have kept their cells, which the new ones do not."""
@@ -87,8 +104,21 @@ def _apply(function: Callable[..., Any], block: Block | PackedBlock, *args: Any)
     return function(unpacked(block), *args)
 
 
+def _candidates(block: Block, rate: float, seed: int) -> tuple[Block, Floats]:
+    assert block.weights is not None
+    rows, rates = copies(block.weights, row_uniforms(seed, block.start, block.rows), rate)
+    return replace(block, weights=None).take(rows), rates
+
+
+def _first_drawn(parts: list[tuple[Block, Floats]], rows: int) -> Block:
+    """The draw at the rate that gives just so many rows."""
+    rates = np.concatenate([rates for _, rates in parts])
+    return joined([block for block, _ in parts]).take(np.sort(np.argsort(rates, kind="stable")[:rows]))
+
+
 def _map(function: Callable[..., Block], block: Block | PackedBlock, *args: Any) -> Block | PackedBlock:
     result = function(unpacked(block), *args)
+    result = result if block.weights is None else replace(result, weights=block.weights)
     return packed(result) if isinstance(block, PackedBlock) else result
 
 

@@ -1,9 +1,10 @@
 """From tiles, held by the survey or read again, to blocks of codes."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, repeat
 from operator import attrgetter
 
 import numpy as np
@@ -15,7 +16,7 @@ from pgm_dask.columns.kernels.lookup import translate
 from pgm_dask.columns.locating import cell_of_segment, keyed, locate, occurrences
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
-from pgm_dask.core.arrays import Codes, Ints
+from pgm_dask.core.arrays import Codes, Floats, Ints
 from pgm_dask.core.errors import DataError, DataWarning
 from pgm_dask.engine.runner import Runner
 from pgm_dask.engine.tasks import READ
@@ -23,6 +24,7 @@ from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable, fits_a_task
 from pgm_dask.learning.packing import PackedBlock, packed
 from pgm_dask.learning.surveying import CompactTile
+from pgm_dask.tables.row_weights import WeightedRows
 from pgm_dask.tables.source import Stripe
 
 # A block is at most this large, so that workers can move and spill it; and no smaller than this merely to share work.
@@ -40,7 +42,7 @@ class _Coder:
 class _CodedTile:
     variables: list[int]
     block: Block  # of those variables only, though `fine` is by their index in the schema
-    tallies: dict[int, Ints]  # rows in each segment, then: not observed, rounded, infinite
+    tallies: dict[int, Ints]  # rows in each segment, then: not observed, rounded, infinite; any weights in a second row
 
     def __sizeof__(self) -> int:
         return self.block.__sizeof__()
@@ -53,18 +55,20 @@ def code_table(
     binnings: tuple[Binning, ...],
     keep_cells: bool,
     smooth: bool,
+    weighted: WeightedRows | None = None,
 ) -> CodedTable:
     """Its schema has the exact count of every cell."""
-    coder, pack = runner.share(_Coder(schema, binnings, keep_cells)), not fits_a_task(runner, schema.rows, schema)
-    most_rows = max(min(_BLOCK_BYTES // len(schema), max(-(-schema.rows // runner.threads), _FEWEST_ROWS)), 1)
+    rows, weights = sum(stripe.rows for stripe in stripes), weighted and weighted.weights
+    coder, pack = runner.share(_Coder(schema, binnings, keep_cells)), not fits_a_task(runner, rows, schema)
+    most_rows = max(min(_BLOCK_BYTES // len(schema), max(-(-rows // runner.threads), _FEWEST_ROWS)), 1)
     blocks, bounds, tallies = [], [0], []
-    for stripe in stripes:
+    for stripe, own in zip(stripes, weights or repeat(None), strict=False):
         cuts = np.linspace(0, stripe.rows, -(-stripe.rows // most_rows) + 1).astype(int).tolist()
         if len(stripes) >= runner.threads and len(cuts) == 2:  # one task reads tile after tile, and no codes move
-            parts = [runner.task(f"{READ}code", _code_tile, tile, coder) for tile in stripe.tiles]
+            parts = [runner.task(f"{READ}code", _code_tile, tile, coder, own) for tile in stripe.tiles]
             tiles = [runner.task("code", _side_by_side, parts)]
         else:
-            tiles = [runner.task("code", _code_tile, tile, coder) for tile in stripe.tiles]
+            tiles = [runner.task("code", _code_tile, tile, coder, own) for tile in stripe.tiles]
         tallies += [runner.task("tally", attrgetter("tallies"), tile) for tile in tiles]
         for first, last in pairwise(cuts):
             parts = tiles if len(cuts) == 2 else [runner.task("cut", _cut, tile, first, last) for tile in tiles]
@@ -72,10 +76,11 @@ def code_table(
             bounds.append(stripe.start + last)
     blocks, (counted,) = runner.keep_and_compute(blocks, [runner.reduce("tally", _add_tallies, tallies)], "Coding rows")
     variables = tuple(_with_counts(variable, counted[index], smooth) for index, variable in enumerate(schema))
-    return CodedTable(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds))
+    drawable = weighted.drawable if weighted and weights else None
+    return CodedTable(runner, replace(schema, variables=variables), binnings, blocks, np.array(bounds), drawable)
 
 
-def _code_tile(tile: pa.Table | CompactTile, coder: _Coder) -> _CodedTile:
+def _code_tile(tile: pa.Table | CompactTile, coder: _Coder, weights: Floats | None) -> _CodedTile:
     variables = sorted(coder.schema.indices[name] for name in tile.column_names if name in coder.schema.indices)
     codes = np.empty((len(variables), tile.num_rows), np.uint8)
     fine, tallies = {}, {}
@@ -84,8 +89,8 @@ def _code_tile(tile: pa.Table | CompactTile, coder: _Coder) -> _CodedTile:
         if coder.keep_cells and not binning.is_identity:
             fine[index] = np.empty(tile.num_rows, np.uint16 if variable.size < 2**16 else np.uint32)
         chunks = tile.keyed(variable.name) if isinstance(tile, CompactTile) else keyed(tile[variable.name])
-        tallies[index] = _code_column(chunks, variable, binning, out, fine.get(index))
-    return _CodedTile(variables, Block(0, codes, fine), tallies)
+        tallies[index] = _code_column(chunks, variable, binning, out, fine.get(index), weights)
+    return _CodedTile(variables, Block(0, codes, fine, weights), tallies)
 
 
 def _code_column(
@@ -94,9 +99,11 @@ def _code_column(
     binning: Binning,
     codes: Codes,
     cells: Ints | None,
+    weights: Floats | None,
 ) -> Ints:
     cell_of = cell_of_segment(variable)
     tally, start = np.zeros(len(cell_of) + 2, np.int64), 0
+    weighed = np.zeros(len(tally))
     for values, keys in chunks:
         found = locate(variable, values)
         is_keyed = keys is not None  # then `values` are distinct, and some may be on no row
@@ -108,12 +115,15 @@ def _code_column(
             translate(keys, cell_of_key.astype(cells.dtype), cells[rows])
         np.add.at(tally, segment_of_key, by_key := occurrences(keys, len(segment_of_key)))
         tally[-2:] += found.count_odd(by_key if is_keyed else None)
-    return tally
+        if weights is not None:
+            weighed += np.bincount(segment_of_key[keys], weights[rows], len(tally))
+    return tally[None] if weights is None else np.stack([tally, weighed])
 
 
 def _cut(tile: _CodedTile, first: int, last: int) -> _CodedTile:
     fine = {index: cells[first:last].copy() for index, cells in tile.block.fine.items()}
-    return _CodedTile(tile.variables, Block(0, tile.block.codes[:, first:last].copy(), fine), {})
+    weights = None if tile.block.weights is None else tile.block.weights[first:last].copy()
+    return _CodedTile(tile.variables, Block(0, tile.block.codes[:, first:last].copy(), fine, weights), {})
 
 
 def _side_by_side(tiles: list[_CodedTile]) -> _CodedTile:
@@ -124,7 +134,8 @@ def _side_by_side(tiles: list[_CodedTile]) -> _CodedTile:
     for tile in tiles:
         codes[tile.variables] = tile.block.codes
     fine = {index: cells for tile in tiles for index, cells in tile.block.fine.items()}
-    return _CodedTile(list(range(len(codes))), Block(0, codes, fine), _add_tallies([tile.tallies for tile in tiles]))
+    block = Block(0, codes, fine, tiles[0].block.weights)
+    return _CodedTile(list(range(len(codes))), block, _add_tallies([tile.tallies for tile in tiles]))
 
 
 def _as_block(tiles: list[_CodedTile], start: int, pack: bool) -> Block | PackedBlock:
@@ -140,9 +151,9 @@ def _add_tallies(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
 
 
 def _with_counts(variable: Variable, tally: Ints, smooth: bool) -> Variable:
-    counts, (nulls, rounded, infinite) = tally[:-3], tally[-3:].tolist()
+    counts, nulls, (rounded, infinite) = tally[-1, :-3], math.ceil(tally[-1, -3]), map(int, tally[0, -2:])
     labels = len(variable.labels) if isinstance(variable, Labelled) else 0
-    if not np.array_equal(counts[:labels], variable.counts[:labels]):
+    if not np.array_equal(tally[0, :labels], variable.counts[:labels]):
         raise DataError(
             f"Column {variable.name!r} changed between two passes over the data. Learn from input that stays the same; "
             "persist a Dask dataframe that is computed at random."
@@ -157,8 +168,7 @@ def _with_counts(variable: Variable, tally: Ints, smooth: bool) -> Variable:
             DataWarning,
             stacklevel=2,
         )
-    return (
-        kinds.with_counts(variable, counts, nulls, smooth)
-        if isinstance(variable, Gridded)
-        else replace(variable, nulls=nulls)
-    )
+    if isinstance(variable, Gridded):
+        return kinds.with_counts(variable, counts, nulls, smooth)
+    counts = variable.counts if len(tally) == 1 else counts
+    return replace(variable, counts=counts, smoothed=kinds.without_zeros(counts), nulls=nulls)

@@ -23,6 +23,7 @@ class CommonOptions(TypedDict, total=False):
     exclude: Iterable[str] | None
     kinds: Mapping[str, Kind] | None
     missing_as_state: Iterable[str] | bool | None
+    sample_weight: str | None
     client: Any
     storage_options: dict[str, Any] | None
     seed: int
@@ -42,7 +43,7 @@ def plan_columns(source: "Source", options: CommonOptions) -> dict[str, ColumnPl
         raise SettingsError(f"kinds must map column names to kinds, not be {kinds!r}.")
     for name in settings.names("kinds", kinds, known):
         _check_kind(name, kinds[name], known[name])
-    chosen = [name for name in columns if name not in exclude]
+    chosen = [name for name in columns if name not in exclude and name != options.get("sample_weight")]
     if len(chosen) > MAX_COLUMNS:
         raise DataError(
             f"{source.name} has {len(chosen):,} columns, over the limit of {MAX_COLUMNS:,}. Choose with columns=."

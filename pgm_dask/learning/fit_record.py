@@ -32,7 +32,7 @@ def with_fit_record(
     """`table` has kept its cells. `bins` are each network's, and `strength` ranks pairs if there are too many."""
     schema, runner = table.schema, table.runner
     rows = int(np.clip(2 * _WORK // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
-    block, binnings = table.sample(rows, stream(seed, "pairs")).blocks[0], counting_bins(schema, bins)
+    block, binnings = table.even_sample(rows, stream(seed, "pairs")).blocks[0], counting_bins(schema, bins)
     pairs = runner.task("pairs", _empty, block, binnings, None if strength is None else strength.astype(np.float16))
     draws = int(np.clip(min(4 * table.rows, _DRAWN_VALUES // len(schema)), _FEWEST_DRAWN, _MOST_DRAWN))
     drawn = runner.task("pairs", _drawn, model, pairs, draws, stream(seed, "drawn pairs"))
@@ -54,7 +54,7 @@ def _empty(block: Block, binnings: tuple[Binning, ...], strength: Floats | None)
 
 def _observed(block: Block, schema: Schema, empty: PairCounts) -> PairCounts:
     codes = empty.codes(cells := _cells(block))
-    return empty.counted(codes).summed(schema, codes, cells)
+    return empty.counted(codes, block.weights).summed(schema, codes, cells, block.weights)
 
 
 def _drawn(model: JointModel, empty: PairCounts, rows: int, seed: int) -> PairCounts:

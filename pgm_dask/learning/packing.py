@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from pgm_dask.core.arrays import Codes, Ints
+from pgm_dask.core.arrays import Codes, Floats, Ints
 from pgm_dask.learning.blocks import Block
 
 
@@ -47,13 +47,16 @@ class PackedBlock:
     start: int
     columns: list[Packed]
     fine: dict[int, Ints]
+    weights: Floats | None
 
     def __sizeof__(self) -> int:  # workers spill and place data by this
-        return sum(column.nbytes for column in self.columns) + sum(cells.nbytes for cells in self.fine.values())
+        return sum(own.nbytes for own in (*self.columns, *self.fine.values(), self.weights) if own is not None)
 
 
 def packed(block: Block) -> PackedBlock:
-    return PackedBlock(block.start, [Packed(codes, int(codes.max())) for codes in block.codes], block.fine)
+    return PackedBlock(
+        block.start, [Packed(codes, int(codes.max())) for codes in block.codes], block.fine, block.weights
+    )
 
 
 def unpacked(block: Block | PackedBlock) -> Block:
@@ -62,4 +65,4 @@ def unpacked(block: Block | PackedBlock) -> Block:
     codes = np.empty((len(block.columns), block.columns[0].rows), np.uint8)
     for out, column in zip(codes, block.columns, strict=True):
         column.unpack(out)
-    return Block(block.start, codes, block.fine)
+    return Block(block.start, codes, block.fine, block.weights)

@@ -12,10 +12,10 @@ from pgm_dask.core.arrays import Floats, Ints
 _CLUSTERING_STEPS = 8  # of k-means; its start is already spread out, so few labels move after these
 
 
-def cross_counts(rows: Ints, size: int, codes: Ints, bins: int) -> Ints:
+def cross_counts(rows: Ints, size: int, codes: Ints, bins: int, weights: Floats | None = None) -> Ints:
     """(size, bins) counts of two coded columns. A value of `size` or more in `rows`, or a null code, is left out."""
     keys = np.minimum(rows, size).astype(np.int64) * (bins + 1) + codes
-    return np.bincount(keys, minlength=(size + 1) * (bins + 1)).reshape(-1, bins + 1)[:-1, :-1]
+    return np.bincount(keys, weights, minlength=(size + 1) * (bins + 1)).reshape(-1, bins + 1)[:-1, :-1]
 
 
 def overdispersion(counts: Ints) -> float:

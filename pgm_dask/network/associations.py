@@ -1,7 +1,7 @@
 """How each variable of a Bayesian network relates to one target."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_dask.asking.inference import Effort
+from pgm_dask.asking.inference import Effort, Evidence
 from pgm_dask.asking.pair_counts import PairCounts
 from pgm_dask.columns import summaries
-from pgm_dask.columns.conditions import COLLECTIONS, event_of
-from pgm_dask.columns.events import whole
+from pgm_dask.columns.conditions import event_of, outcome_name
+from pgm_dask.columns.events import Event, whole
 from pgm_dask.columns.variables import Gridded, Labelled
-from pgm_dask.columns.wording import state_values, statement
+from pgm_dask.columns.wording import state_values
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.network.diagnostics import Dependence
+from pgm_dask.network.diagnostics import Dependence, information_in
 from pgm_dask.network.inference.questions import NetworkInference
 from pgm_dask.network.network import Network
 
@@ -37,34 +37,49 @@ def associations(
     inference: NetworkInference,
     target: int,
     value: Any,
+    known: Mapping[int, Event],
     effort: Effort,
 ) -> pd.DataFrame:
-    study, roles = _Study(network, inference, target, effort), roles_around(network, target)
+    """With events that are `known`, information is the model's, given those. Training rows were not counted so."""
+    evidence = {index: event.weights for index, event in known.items()}
+    study, roles = _Study(network, inference, target, evidence, effort), roles_around(network, target)
     outcome = _outcome(network, target, value)
-    added = study.added_information([v for v, role in roles.items() if role in ROLES[:3]])
+    added = {} if known else study.added_information([v for v, role in roles.items() if role in ROLES[:3]])
     rows = {}
     for index, role in roles.items():
+        if index in known and not known[index].is_soft:
+            continue
         variable, binning = network.schema[index], network.binnings[index]
         labels, counts = state_values(variable, binning), binning.totals(variable.counts)
         counts *= (network.schema.rows - variable.nulls) / (counts.sum() or 1)  # cells may count only a sample
-        outcomes = outcome.of(study.target_given(index))
+        joint, information = study.with_target(index)
+        outcomes = outcome.of(joint / np.maximum(joint.sum(axis=1, keepdims=True), np.finfo(float).tiny))
         by_value = {label: found for label, found in zip(labels, outcomes, strict=True) if found is not None}
-        observed = outcome.observed(pairs, index) if pairs and target in pairs.partners[index] else []
+        observed, both = (
+            outcome.observed(pairs, index) if pairs and not known and target in pairs.partners[index] else ([], [])
+        )
         nats, p_value = dependence.between(index, target)
         is_tied = pairs is not None and p_value < min(_TIED, _TIED_BY_CHANCE / len(roles))
+        if known or not network.schema.rows:
+            nats, p_value = information, np.nan
         rows[variable.name] = (
             "unmodelled" if role == "unrelated" and is_tied else role,
             nats,
             p_value,
-            added.get(index, 0.0),
+            information if known else added.get(index, 0.0),
             min(by_value.values(), default=None),
             max(by_value.values(), default=None),
             by_value,
             dict(zip(labels, np.rint(counts).astype(int).tolist(), strict=True)),
             {label: found for label, found in zip(labels, observed, strict=False) if found is not None},
+            dict(zip(labels, both, strict=False)),
         )
-    ranked = sorted(rows, key=lambda name: (max(ROLES.index(rows[name][0]), 2), -np.nan_to_num(rows[name][1])))
-    table = pd.DataFrame([rows[name] for name in ranked], pd.Index(ranked, name="variable"), [*_COLUMNS, "observed"])
+    ranked = sorted(
+        rows, key=lambda name: (known != {} or max(ROLES.index(rows[name][0]), 2), -np.nan_to_num(rows[name][1]))
+    )
+    table = pd.DataFrame(
+        [rows[name] for name in ranked], pd.Index(ranked, name="variable"), [*_COLUMNS, "observed", "observed_rows"]
+    )
     table.attrs["outcome"] = outcome.name
     return table
 
@@ -104,23 +119,29 @@ class _Outcome:
             return list(summaries.means(whole(self.network.schema[self.target]), cells).to_pylist())
         return [float(row @ self.weights) if row.any() else None for row in cells]
 
-    def observed(self, pairs: PairCounts, given: int) -> list[Any]:
-        """In the training rows, for each state of `given`. A value that cuts a counted bin takes its share of that."""
+    def observed(self, pairs: PairCounts, given: int) -> tuple[list[Any], list[int]]:
+        """For each state of `given`: the outcome in the training rows, and how many rows that rests on.
+
+        A value that cuts a counted bin takes its share of that.
+        """
         schema, variable, states = (
             self.network.schema,
             self.network.schema[self.target],
             np.zeros(pairs.sizes[given], int),
         )
         states[pairs.binnings[given].of_cell] = self.network.binnings[given].of_cell
+        table, binning = pairs.table(given, self.target), pairs.binnings[self.target]
+        rows = np.bincount(
+            states, table[:, : binning.size - (variable.null_is_state and self.weights is None)].sum(axis=1)
+        )
+        counts = np.rint(rows).astype(int).tolist()
         if self.weights is None:
             assert isinstance(variable, Gridded)
-            return list(variable.axis.statistics(pairs.mean_positions(schema, given, self.target, states)).to_pylist())
-        table, binning = pairs.table(given, self.target), pairs.binnings[self.target]
+            return variable.axis.statistics(
+                pairs.mean_positions(schema, given, self.target, states)
+            ).to_pylist(), counts
         hits = np.bincount(states, table @ binning.totals(binning.shares(variable, smooth=False) * self.weights))
-        return [
-            float(own / rows) if rows else None
-            for own, rows in zip(hits, np.bincount(states, table.sum(axis=1)), strict=True)
-        ]
+        return [float(own / total) if total else None for own, total in zip(hits, rows, strict=True)], counts
 
 
 def _outcome(network: Network, target: int, value: Any) -> _Outcome:
@@ -132,9 +153,7 @@ def _outcome(network: Network, target: int, value: Any) -> _Outcome:
         shares = variable.marginal(smooth=False)
         held = np.flatnonzero(shares[: len(variable.labels)])[::-1]  # of equals the last: True, 1, "Yes"
         value = variable.values[held[np.argmin(shares[held])]]
-    weights = event_of(variable, value).weights
-    name = statement(variable.name, frozenset(value) if isinstance(value, COLLECTIONS) else value)
-    return _Outcome(network, target, f"P({name})", weights)
+    return _Outcome(network, target, outcome_name(variable.name, value), event_of(variable, value).weights)
 
 
 @dataclass(frozen=True)
@@ -144,14 +163,16 @@ class _Study:
     network: Network
     inference: NetworkInference
     target: int
+    evidence: Evidence
     effort: Effort
 
-    def target_given(self, variable: int) -> Floats:
-        """(the variable's states, the target's states); zeros for a state that never occurs."""
-        joint = self.inference.joint([variable, self.target], _EXACT_ENTRIES)
-        joint = self._sampled_table(variable) if joint is None else joint
-        totals = joint.sum(axis=1, keepdims=True)
-        return np.asarray(joint / np.where(totals > 0, totals, 1))
+    def with_target(self, variable: int) -> tuple[Floats, float]:
+        """(the variable's states, the target's states) in proportion to their chances, and the information in that."""
+        if (joint := self.inference.joint([variable, self.target], _EXACT_ENTRIES, self.evidence)) is not None:
+            return joint, information_in(joint)
+        counts = self._sampled_table(variable)
+        by_chance = (counts.any(axis=0).sum() - 1) * (counts.any(axis=1).sum() - 1) / (2 * counts.sum())
+        return counts, max(information_in(counts) - float(by_chance), 0.0)
 
     def added_information(self, blanket: list[int]) -> dict[int, float]:
         """I(target; variable | the rest of the blanket), for each of its variables."""
@@ -168,8 +189,16 @@ class _Study:
         rows = counts.sum(axis=1)
         self.effort.sampled(0.5 / math.sqrt(rows[rows >= _SELDOM].min(initial=rows.sum())))
         if len(rare := np.flatnonzero(rows < _SELDOM)):
-            counts[rare] = self._posteriors([variable], rare[None], self.effort)
+            counts[rare] = self._given_each(variable, rare)
         return counts
+
+    def _given_each(self, variable: int, states: Ints) -> Floats:
+        if not self.evidence:
+            return self._posteriors([variable], states[None], self.effort)
+        own, of_cell = self.evidence.get(variable, 1.0), self.network.binnings[variable].of_cell
+        each = (self.evidence | {variable: (of_cell == state) * own} for state in states)
+        cells = (self.inference.posterior(self.target, evidence, self.effort) for evidence in each)
+        return np.array([self.network.binnings[self.target].totals(found) for found in cells])
 
     def _posteriors(self, observed: list[int], values: Ints, effort: Effort) -> Floats:
         """The target's, for each column of the observed variables' states."""
@@ -192,7 +221,9 @@ class _Study:
 
     @cached_property
     def _sample(self) -> Ints:
-        return self.inference.draw_states(_SAMPLED_VALUES // max(len(self.network.cpds), 64), {}, self.effort)
+        return self.inference.draw_states(
+            _SAMPLED_VALUES // max(len(self.network.cpds), 64), self.evidence, self.effort
+        )
 
 
 def _uncertainty(joint: Floats) -> float:

@@ -12,9 +12,11 @@ from pgm_dask.asking.inference import Effort, Evidence
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.question import Conditions, Question, by_index, effort_for, warn_if_sampled
 from pgm_dask.columns.binning import Binning
-from pgm_dask.core.errors import SettingsError
+from pgm_dask.core import settings
+from pgm_dask.core.errors import QueryError, SettingsError
 from pgm_dask.core.model_file import stored
 from pgm_dask.core.storage import Location
+from pgm_dask.network.association_lines import flattened
 from pgm_dask.network.associations import associations
 from pgm_dask.network.cpds import TableCPD
 from pgm_dask.network.formats.declarations import Flaw
@@ -102,24 +104,37 @@ class BayesianNetwork(NetworkModel, JointModel):
         names = (self._schema[self._schema.index(name)].name for name in (treatment, outcome))
         return smallest_back_door_set(self.graph, *names)
 
-    def associations(self, target: str, value: Any = ..., *, seed: int = 0) -> pd.DataFrame:
+    def associations(
+        self, target: str, value: Any = ..., *, given: Conditions | None = None, flat: bool = False, seed: int = 0
+    ) -> pd.DataFrame:
         """How each other variable relates to the target: a row for each, the Markov blanket first.
 
         `role` is parent, child, co-parent, indirect, unmodelled (the rows tie it to the target and the network does
         not) or unrelated. `mutual_information` and its `p_value` are the data's; `added_information` is what the
         variable adds given the rest of the blanket. `by_value` holds the model's outcome at each of the variable's
         values, `observed` that of the training rows, `rows` their number, and `lowest` and `highest` the extremes.
-        The outcome, named in `attrs["outcome"]`, is the probability that the target has `value` (any condition); by
-        default that of its rarest value, or the mean of a number with many.
+
+        Args:
+            target: The variable to study.
+            value: Any condition on it, whose probability is the outcome, named in `attrs["outcome"]`. By default that
+                is its rarest value, and a number with many gives its mean.
+            given: What is known already. The table then says what to ask next: both kinds of information are what an
+                answer would add to the evidence, by the model, and the most telling variable comes first.
+            flat: True gives a line for each value of each variable, ready for `to_csv`.
+            seed: For whatever is sampled.
 
         >>> pgm.learn_bn(penguins).associations("sex", "male").attrs["outcome"]
         'P(sex = male)'
         """
         effort = effort_for("auto", seed)
         index, dependence = self._schema.index(target), self._diagnostics.dependence
-        table = associations(self._network, dependence, self._training.pairs, self._inference, index, value, effort)
+        question, pairs = Question(self._schema, given), self._training.pairs
+        if index in question.events:
+            raise QueryError(f"{target!r} is both the target and given. Leave it out of given.")
+        self._log_evidence(question, replace(effort))  # refuses what is impossible
+        table = associations(self._network, dependence, pairs, self._inference, index, value, question.events, effort)
         warn_if_sampled(effort.standard_error, "Some of the table comes from sampling", " at most")
-        return table
+        return flattened(table) if settings.flag("flat", flat) else table.drop(columns="observed_rows")
 
     def export(self, path: Location, storage_options: dict[str, Any] | None = None) -> None:
         """Writes the network as .bif, .xmlbif, .bifxml or .net, or its graph as .graphml or .dot, by extension.

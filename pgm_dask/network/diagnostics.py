@@ -61,3 +61,11 @@ class Diagnostics:
     dependence: Dependence
     deleted: tuple[DeletedEdge, ...] = ()
     reversible: tuple[Edge, ...] = ()  # edges whose direction the data does not fix
+
+
+def information_in(table: Floats | Ints) -> float:
+    """The mutual information between the two axes of a table of counts or probabilities, in nats."""
+    joint = table / table.sum()
+    (firsts, seconds), held = np.nonzero(joint), joint[joint > 0]
+    ratios = held / joint.sum(axis=1)[firsts] / joint.sum(axis=0)[seconds]
+    return max(float(held @ np.log(ratios)), 0.0)

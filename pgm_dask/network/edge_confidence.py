@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from pgm_dask.core import settings
@@ -51,7 +52,7 @@ def edge_confidence(
         named = NamedKnowledge.checked(dataset, required, forbidden, tiers, max_parents)
         choice, seed, runner = BinChoice.checked(dataset, bins), dataset.seed, dataset.runner
         table, knowledge = code_cells(dataset, choice), named.numbered(dataset.schema)
-        sample = table.sample(max(SAMPLE_ROWS, _SAMPLE_VALUES // len(table.schema)), stream(seed, "sample"))
+        sample = table.even_sample(max(SAMPLE_ROWS, _SAMPLE_VALUES // len(table.schema)), stream(seed, "sample"))
         shared = runner.share((replace(sample, runner=InlineRunner(), blocks=[]), choice, knowledge))
         seeds = [stream(seed, f"resample {n}") for n in range(resamples)]
         tasks = [runner.task("member", _relearn, sample.blocks[0], shared, own) for own in seeds]
@@ -78,6 +79,7 @@ def edge_confidence(
 
 def _relearn(block: Block, shared: tuple[CodedTable, BinChoice, Knowledge], seed: int) -> Parents:
     table, choice, knowledge = shared
-    table = replace(table, blocks=[table.runner.share(resample(block, seed))])
+    block = resample(block, seed)
+    table = replace(table, blocks=[table.runner.share(block)], bounds=np.array([0, block.rows]))
     learner = Learner(choose_bins(table, choice, seed), knowledge, "table", k=5, refine=True, smooth=True, seed=seed)
     return learner.enriched([learner.structure.parents])[0][1]

@@ -120,7 +120,9 @@ class Learner:
                 dict.fromkeys([*required, *own]) for required, own in zip(self._known.required, kept, strict=True)
             ]
             ordered = Ordered([tuple(sorted([*family][: self._known.max_parents])) for family in families], position)
-        cpds: list[CPD] = [*fit_regressions(sample, self._plan(table, features, ordered), range(len(features)))]
+        cpds: list[CPD] = [
+            *self._regressions(table, sample, self._plan(table, features, ordered), range(len(features)))
+        ]
         if sample.rows < table.rows and self.refine:
             cpds = with_rare_tables(table, cpds, self.structure.dependence, self._known, _SEARCHED_ROWS)
         return Fitted(table, cpds, count_cases(table, cpds))
@@ -150,10 +152,17 @@ class Learner:
                     additive[child] = tuple(dict.fromkeys([*additive[child], *tied]))[: self._known.max_parents]
             if children := [child for child, parents in enumerate(additive) if parents]:
                 plan = self._plan(table, self._features(sample), Ordered(additive, order))
-                for child, regression in zip(children, fit_regressions(sample, plan, children), strict=True):
+                for child, regression in zip(children, self._regressions(table, sample, plan, children), strict=True):
                     cpds[child] = regression
         chosen = {"parameter_cost": cost, "shrinkage": strength * self.smooth}
         return [Fitted(structure.table, cpds, count_cases(structure.table, cpds), chosen) for cpds in members]
+
+    def _regressions(self, table: CodedTable, sample: CodedTable, plan: Plan, children: Sequence[int]) -> Sequence[CPD]:
+        """A regression can weigh its rows, which is more precise than the sample's draw by weight."""
+        if table.drawable:
+            sample = table.even_sample(_REGRESSION_ROWS, stream(self.seed, "sample"))
+            plan = replace(plan, draw_rate=table.drawable / table.rows)
+        return fit_regressions(sample, plan, children)
 
     def _orders(self, ensemble: int, graph: Parents) -> list[Ints]:
         """Each variable's position: as in the graph for one network, and at random for the members of a mixture."""

@@ -30,6 +30,11 @@ class Knowledge:
     def none(cls, variables: int) -> "Knowledge":
         return cls(~np.eye(variables, dtype=bool), [()] * variables, variables, np.full(variables, -1))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether it leaves no edge to choose."""
+        return int(self.allowed.sum()) == sum(map(len, self.required))
+
 
 @dataclass(frozen=True)
 class NamedKnowledge:
@@ -49,6 +54,12 @@ class NamedKnowledge:
         knowledge._refuse_contradictions()
         return knowledge
 
+    @classmethod
+    def of_graph(cls, dataset: Dataset, graph: Any) -> "NamedKnowledge":
+        knowledge = cls(_pairs(dataset, "graph", graph), (), (), None)
+        knowledge._refuse_contradictions("The graph's")
+        return knowledge
+
     def numbered(self, schema: Schema) -> Knowledge:
         index = schema.indices
         allowed = ~np.eye(len(schema), dtype=bool)
@@ -63,7 +74,7 @@ class NamedKnowledge:
             required[index[child]] += (index[parent],)
         return Knowledge(allowed, required, len(schema) if self.max_parents is None else self.max_parents, tier)
 
-    def _refuse_contradictions(self) -> None:
+    def _refuse_contradictions(self, whose: str = "The required") -> None:
         tier_of: dict[str, int] = {}
         for rank, tier in enumerate(self.tiers):
             for name in tier:
@@ -85,7 +96,7 @@ class NamedKnowledge:
             graphlib.TopologicalSorter(parents).prepare()
         except graphlib.CycleError as error:
             cycle = " -> ".join(map(repr, error.args[1]))
-            raise SettingsError(f"The required edges form a cycle: {cycle}. Drop one of them.") from None
+            raise SettingsError(f"{whose} edges form a cycle: {cycle}. Drop one of them.") from None
 
 
 def table_cells(sizes: Ints | Sequence[int], family: Iterable[int]) -> int:
@@ -108,7 +119,7 @@ def _listed(option: str, value: Any) -> list[Any]:
 
 
 def _pairs(dataset: Dataset, option: str, value: Any) -> tuple[tuple[str, str], ...]:
-    pairs, kept = _listed(option, edges_of(option, value)), set()
+    pairs, kept = _listed(option, _edges(option, value)), set()
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise SettingsError(f"{option} must hold (parent, child) pairs, not {pair!r}.")
@@ -117,9 +128,13 @@ def _pairs(dataset: Dataset, option: str, value: Any) -> tuple[tuple[str, str], 
     return tuple(sorted(kept))
 
 
-def edges_of(option: str, value: Any) -> Any:
-    """The edges of a network or of a networkx graph; anything else as it is."""
-    graph: Any = getattr(value, "graph", value) if isinstance(value, Model) else value
+def graph_of(value: Any) -> Any:
+    """A network's networkx graph; anything else as it is."""
+    return value.graph if isinstance(value, Model) and hasattr(value, "graph") else value
+
+
+def _edges(option: str, value: Any) -> Any:
+    graph = graph_of(value)
     if not hasattr(graph, "is_directed"):
         return value
     if not graph.is_directed():

@@ -9,7 +9,7 @@ from pgm_dask.asking.training import Training
 from pgm_dask.columns.variables import Gridded
 from pgm_dask.core import settings
 from pgm_dask.learning.common_options import CommonOptions
-from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.learning.dataset import Dataset, open_dataset
 from pgm_dask.learning.fit_record import with_fit_record
 from pgm_dask.network.bayesian_network import BayesianNetwork
 from pgm_dask.network.diagnostics import Dependence, Diagnostics
@@ -53,7 +53,7 @@ def learn_bn(
         tiers: Lists of names; no edge points to an earlier list.
         smooth: False gives plain maximum likelihood.
         ensemble: More than 1 gives a Mixture of that many networks.
-        options: columns, exclude, kinds, missing_as_state, client, storage_options, seed, progress.
+        options: columns, exclude, kinds, missing_as_state, sample_weight, client, storage_options, seed, progress.
 
     >>> bn = pgm.learn_bn(penguins, tiers=[["species", "sex"], ["body_mass_g"]], bins={"body_mass_g": [3500, 4500]})
     >>> bn.graph.has_edge("body_mass_g", "species")
@@ -67,26 +67,31 @@ def learn_bn(
         choice = BinChoice.checked(dataset, bins)
         discretised = discretise(dataset, choice, smooth)
         learner = Learner(discretised, named.numbered(dataset.schema), cpd, k, refine, smooth, dataset.seed)
-        members = learner.members(ensemble)
         given = {"k": k, "refine": refine, "cpd": cpd, "bins": choice.setting, "smooth": smooth, "ensemble": ensemble}
-        numbers = [
-            b.size - v.null_is_state
-            for v, b in zip(dataset.schema, members[0].table.binnings, strict=True)
-            if isinstance(v, Gridded)
-        ]
-        chosen = {"bins": max(numbers, default=default_bins(dataset.schema.rows))} if choice.count is None else {}
-        training = Training(given | vars(named) | dataset.settings, members[0].chosen | chosen)
-        networks = tuple(_assemble(learner, fitted, training) for fitted in members)
-        model = networks[0] if ensemble == 1 else Mixture(networks, (1 / ensemble,) * ensemble, training)
-        own, strength = [fitted.table.binnings for fitted in members], learner.structure.dependence.information
-        return with_fit_record(model, discretised.cells, dataset.seed, own, strength)
+        return learned(dataset, learner, choice, given | vars(named))
+
+
+def learned(dataset: Dataset, learner: Learner, choice: BinChoice, given: dict[str, Any]) -> BayesianNetwork | Mixture:
+    """The learner's model, with its records. `given` are the settings."""
+    members = learner.members(ensemble := given.get("ensemble", 1))
+    numbers = [
+        b.size - v.null_is_state
+        for v, b in zip(dataset.schema, members[0].table.binnings, strict=True)
+        if isinstance(v, Gridded)
+    ]
+    chosen = {"bins": max(numbers, default=default_bins(dataset.schema.rows))} if choice.count is None else {}
+    training = Training(given | dataset.settings, members[0].chosen | chosen)
+    networks = tuple(_assemble(learner, fitted, training) for fitted in members)
+    model = networks[0] if ensemble == 1 else Mixture(networks, (1 / ensemble,) * ensemble, training)
+    own, strength = [fitted.table.binnings for fitted in members], learner.structure.dependence.information
+    return with_fit_record(model, learner.bins.cells, dataset.seed, own, strength)
 
 
 def _assemble(learner: Learner, fitted: Fitted, training: Training) -> BayesianNetwork:
     schema, structure = fitted.table.schema, learner.structure
     graph = Graph.of(cpd.parents for cpd in fitted.cpds)
     parents = list(graph.parents)
-    deleted = structure.deleted(parents) if training.settings["ensemble"] == 1 else ()
+    deleted = structure.deleted(parents) if training.settings.get("ensemble") == 1 else ()
     shed = sorted({repr(schema[edge.child].name) for edge in deleted if edge.reason == TOO_LARGE})
     if shed and not learner.refine and learner.cpd == "table":
         note = f"These families were too large for a table and shed their weakest parents: {', '.join(shed)}."

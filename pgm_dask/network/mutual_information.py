@@ -53,7 +53,8 @@ def _sparse_counts(block: Block, *sides: tuple[int, int, bool]) -> sparse.csr_ar
     """A side is a variable, its size, and whether to count its cells rather than its codes."""
     columns = tuple(block.cells(index) if by_cell else block.codes[index] for index, _, by_cell in sides)
     shape = [size + 1 for _, size, _ in sides]
-    return sparse.csr_array((np.ones(block.rows, np.int64), columns), shape=shape)[:-1, :-1]
+    weights = np.ones(block.rows, np.int64) if block.weights is None else block.weights
+    return sparse.csr_array((weights, columns), shape=shape)[:-1, :-1]
 
 
 def _sparse_nats(counts: sparse.csr_array) -> float:

@@ -13,11 +13,11 @@ from pgm_dask.columns.axis import family
 from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Labelled
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Ints
 from pgm_dask.core.words import text
 from pgm_dask.network.case_counts import CaseCounts
 from pgm_dask.network.cpds import TableCPD
-from pgm_dask.network.diagnostics import Dependence, Diagnostics
+from pgm_dask.network.diagnostics import Dependence, Diagnostics, information_in
 from pgm_dask.network.formats.declarations import Flaw
 from pgm_dask.network.formats.nodes import Node
 from pgm_dask.network.graph import Graph
@@ -93,13 +93,6 @@ def _dependence(network: Network, drawn: Ints) -> Dependence:
     """Of the edges alone. Without rows there is nothing to test."""
     pairs, sizes = sorted((min(edge), max(edge)) for edge in network.graph.edges), network.sizes
     tables = (np.bincount(drawn[a] * sizes[b] + drawn[b], minlength=sizes[a] * sizes[b]) for a, b in pairs)
-    nats = [information(table.reshape(sizes[a], -1)) for table, (a, _) in zip(tables, pairs, strict=True)]
+    nats = [information_in(table.reshape(sizes[a], -1)) for table, (a, _) in zip(tables, pairs, strict=True)]
     keys = np.array([a * len(sizes) + b for a, b in pairs], np.int64)
     return Dependence(len(sizes), keys, np.array(nats), np.full(len(pairs), np.nan))
-
-
-def information(table: Floats | Ints) -> float:
-    """Between the two axes of a table of counts or probabilities, in nats."""
-    joint = table / table.sum()
-    apart, held = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 0
-    return max(float(joint[held] @ np.log(joint[held] / apart[held])), 0.0)

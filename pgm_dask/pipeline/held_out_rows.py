@@ -22,6 +22,7 @@ from pgm_dask.pipeline.pipeline_file import Pipeline
 from pgm_dask.pipeline.store import Run, read_if_there
 from pgm_dask.tables.holdout import Drawn, Holdout, Without, count_rows, scan, take
 from pgm_dask.tables.row_hashes import Census
+from pgm_dask.tables.row_weights import checked_column, draw
 from pgm_dask.tables.schemas import is_unreadable, require_readable
 from pgm_dask.tables.source import Source
 
@@ -54,7 +55,8 @@ def hold_out(runner: Runner, source: Source, pipeline: Pipeline, run: Run, publi
     if not (rows := count_rows(runner, source, columns[0])):
         raise DataError(f"{source.name} has no rows. Check the path and any filters.")
     filtered = [name for name, _, _ in pipeline.input["filters"] if name in usable]  # a date tells equal rows apart
-    hashed = sorted({*columns, *filtered})
+    weight = [checked_column(source, pipeline.options["sample_weight"])] if "sample_weight" in pipeline.options else []
+    hashed = sorted({*columns, *filtered, *weight})
     share = min(pipeline.evaluate["holdout"], min(_MOST_ROWS, _MOST_VALUES // len(columns)) / rows)
     holdouts, counted = [Holdout(share, sorted(key) or hashed, bool(key))], [hashed]
     earlier = Holdout(**published.record["holdout"]) if published else None
@@ -78,12 +80,18 @@ def hold_out(runner: Runner, source: Source, pipeline: Pipeline, run: Run, publi
     withheld = own.positions if unseen is None else np.union1d(own.positions, unseen)
     taken = take(runner, source, hashed, np.unique(np.concatenate([withheld, found.new, found.old])))
     dates = [name for name in (*filtered, *columns) if family(source.schema.field(name).type) == "dates"]
+
+    def rows_at(positions: Ints) -> pd.DataFrame:
+        """A model with weights describes the population, so it is judged on a draw by weight."""
+        rows = taken.loc[positions]
+        return rows.iloc[draw(rows[weight[0]].to_numpy(float, na_value=0))].reset_index(drop=True) if weight else rows
+
     return Split(
         training=Without(source, withheld) if share else source,
-        held_out=taken.loc[own.positions, columns],
-        unseen_by_both=None if unseen is None else taken.loc[unseen, columns],
-        new_rows=taken.loc[found.new, columns],
-        old_rows=taken.loc[found.old[np.argsort(found.old_order)]].sort_values(dates[:1], kind="stable")[columns],
+        held_out=rows_at(own.positions)[columns],
+        unseen_by_both=None if unseen is None else rows_at(unseen)[columns],
+        new_rows=rows_at(found.new)[columns],
+        old_rows=rows_at(found.old[np.argsort(found.old_order)]).sort_values(dates[:1], kind="stable")[columns],
         repeated=found.repeated,
         record={"input_rows": rows, "new_rows": found.new_rows, "hashed": hashed, "holdout": asdict(holdouts[0])},
     )

@@ -148,7 +148,7 @@ class _Steps:
             alerts=alerts,
             baseline=baseline,
             **split.record,
-            training_rows=model._schema.rows,
+            training_rows=model._schema.weighted_rows or model._schema.rows,
             left_out=model.left_out,
             model_sha256=digest(content),
             **found,

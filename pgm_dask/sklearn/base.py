@@ -26,8 +26,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _learn(self, table: pd.DataFrame, **options: Any) -> JointModel: ...
 
-    def _fit(self, table: pd.DataFrame) -> Self:
+    def _fit(self, table: pd.DataFrame, sample_weight: Any) -> Self:
         options = self.get_params()
+        if sample_weight is not None:
+            name = "sample_weight"
+            while name in table:
+                name += "_"
+            table[name], options["sample_weight"] = _checked_weights(sample_weight, len(table)), name
         state = options.pop("random_state")
         seed = state if isinstance(state, numbers.Integral) else check_random_state(state).randint(2**31 - 1)
         self.model_ = self._learn(table, seed=seed, progress=False, **options)
@@ -61,18 +66,18 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learns a joint model of X and the classes in y."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns a joint model of X and the classes in y. Only the ratios of the weights matter."""
         labels = checked_target(y, dtype=None)
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
-        return self._fit(self._with_target(X, y, pd.Categorical(labels)))
+        return self._fit(self._with_target(X, y, pd.Categorical(labels)), sample_weight)
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes) probabilities, in the order of `classes_`."""
         rows = self._rows(X)
         probabilities = self.model_.predict_proba(rows, self.target_name_)
-        return np.array(probabilities.reindex(columns=self.classes_))
+        return np.array(probabilities.reindex(columns=self.classes_, fill_value=0.0))
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row."""
@@ -82,6 +87,17 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 def checked_target(y: Any, dtype: Any) -> Any:
     return check_array(column_or_1d(y, warn=True), dtype=dtype, ensure_2d=False, input_name="y")
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Floats:
+    """Mistakes are ValueErrors, as everywhere in scikit-learn."""
+    weights = np.full(rows, sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
+    weights = check_array(weights, dtype=float, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, and X has {rows:,} rows.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row. Give some row a weight above zero.")
+    return np.asarray(weights)
 
 
 def _in_one_type(column: pd.Series) -> pd.Series:

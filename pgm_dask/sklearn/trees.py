@@ -62,9 +62,9 @@ class JPTRegressor(RegressorMixin, _Tree):  # type: ignore[misc]
     True
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns a joint model of X and the numbers in y."""
-        return self._fit(self._with_target(X, y, checked_target(y, dtype=np.float64)))
+        return self._fit(self._with_target(X, y, checked_target(y, dtype=np.float64)), sample_weight)
 
     def predict(self, X: Any) -> Floats:
         """The mean of the target, given each row."""
@@ -79,9 +79,9 @@ class JPTDensity(DensityMixin, _Tree):  # type: ignore[misc]
     (344,)
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learns a joint model of X; y is ignored."""
-        return self._fit(self._table(X, reset=True))
+        return self._fit(self._table(X, reset=True), sample_weight)
 
     def score_samples(self, X: Any) -> Floats:
         """Each row's log-likelihood, in nats."""

@@ -67,3 +67,36 @@ def test_knowledge_may_be_a_graph_and_may_name_excluded_columns(risks):
     assert model.graph.has_edge("coin", "cough") and "age" not in model.variables
     with pytest.raises(pgm.SettingsError, match="undirected"):
         pgm.learn_bn(risks, required=nx.Graph(known))
+
+
+@pytest.mark.parametrize("cpd", ["table", "tree", "regression"])
+def test_a_given_graph_is_fitted_with_exactly_its_edges(risks, cpd):
+    edges = {("coin", "disease"), ("cough", "disease"), ("gene", "disease"), ("disease", "age")}
+    model = pgm.fit_bn(risks, edges, cpd=cpd)
+    assert set(model.graph.edges) == edges and list(model.variables) == list(risks)
+    counted = risks.query("cough and gene")["disease"].mean()
+    assert model.probability({"disease": True}, {"cough": True, "gene": True}) == pytest.approx(counted, abs=0.01)
+
+
+def test_a_network_is_edited_through_its_graph(risks):
+    learned = pgm.learn_bn(risks, exclude=["age"])
+    graph = learned.graph
+    graph.remove_node("gene")
+    assert nx.utils.edges_equal(pgm.fit_bn(risks, learned).graph.edges, learned.graph.edges)
+    assert set(pgm.fit_bn(risks, graph).variables) == {"smokes", "disease", "cough", "coin"}
+    with pytest.raises(pgm.SettingsError, match=r"graph's edges form a cycle: .*'gene'"):
+        pgm.fit_bn(risks, [("gene", "coin"), ("coin", "gene")])
+    with pytest.raises(pgm.SettingsError, match="graph names 'genes'"):
+        pgm.fit_bn(risks, [("genes", "coin")])
+
+
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_given_evidence_associations_say_what_to_ask_next(risks, is_sampled, monkeypatch, recwarn):
+    model = pgm.fit_bn(risks, [("age", "smokes"), ("smokes", "disease"), ("gene", "disease"), ("disease", "cough")])
+    monkeypatch.setattr("pgm_dask.network.associations._EXACT_ENTRIES", 1 if is_sampled else 2**20)
+    table, error = model.associations("gene", True, given={"disease": True}), 0.005 if is_sampled else 1e-9
+    assert list(table.index[:2]) == ["smokes", "age"] and "disease" not in table.index and len(recwarn) == is_sampled
+    joint = model.joint_posterior(["smokes", "gene"], {"disease": True}).unstack().to_numpy()
+    nats = (joint * np.log(joint / np.outer(joint.sum(axis=1), joint.sum(axis=0)))).sum()
+    assert table.loc[["smokes", "cough"], "added_information"].tolist() == pytest.approx([nats, 0], abs=error)
+    assert table.loc["smokes", "by_value"][True] == pytest.approx(joint[1, 1] / joint[1].sum(), abs=error)

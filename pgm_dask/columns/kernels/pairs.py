@@ -27,3 +27,20 @@ def sum_by_bin(codes: Ints, values: Floats, sums: Floats) -> None:
     """sums[code] += value, without the 64-bit copy of the codes that NumPy makes."""
     for row in range(len(codes)):
         sums[codes[row]] += values[row]
+
+
+@kernel
+def weigh_families(codes: Codes, weights: Floats, sizes: Ints, members: Ints, starts: Ints, out: Floats) -> None:
+    """Adds each row's weight to its entry in each family's table, unless it lacks a member. Tables lie end to end."""
+    first, entries = 0, np.empty(len(weights), np.int64)
+    for family in range(len(starts) - 1):
+        entries[:], cells = 0, 1
+        for member in members[starts[family] : starts[family + 1]]:
+            column, size = codes[member], sizes[member]
+            for row in range(len(entries)):
+                entries[row] = -1 if column[row] == size or entries[row] < 0 else entries[row] * size + column[row]
+            cells *= size
+        for row in range(len(entries)):
+            if entries[row] >= 0:
+                out[first + entries[row]] += weights[row]
+        first += cells

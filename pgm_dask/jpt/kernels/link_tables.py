@@ -45,10 +45,14 @@ class _Work(NamedTuple):
     line: Floats
 
 
-def count_pairs(codes: Codes, rows: Ints, parents: Ints, sizes: Ints, groups: Codes) -> Ints:
+def count_pairs(
+    codes: Codes, rows: Ints, parents: Ints, sizes: Ints, groups: Codes, weights: Floats | None = None
+) -> Ints:
     """One leaf's tables of counts, laid out as in `Links`. A row counts for the links whose two variables it has."""
-    counts = np.zeros(int((np.where(parents < 0, 1, sizes[parents]) * sizes).sum()), np.uint32)
-    _count(codes, rows, parents, sizes, groups, counts)
+    counts = np.zeros(
+        int((np.where(parents < 0, 1, sizes[parents]) * sizes).sum()), np.uint32 if weights is None else float
+    )
+    _count(codes, rows, parents, sizes, groups, weights, counts)
     return counts
 
 
@@ -64,7 +68,9 @@ def smooth_table(counts: Floats, parent: Side, child: Side, borrowed: Floats | N
 
 
 @scratch_kernel
-def _count(codes: Codes, rows: Ints, parents: Ints, sizes: Ints, groups: Codes, counts: Ints) -> None:
+def _count(
+    codes: Codes, rows: Ints, parents: Ints, sizes: Ints, groups: Codes, weights: Floats | None, counts: Ints
+) -> None:
     start = 0
     for v in range(len(parents)):
         u, width = parents[v], sizes[v]
@@ -72,7 +78,7 @@ def _count(codes: Codes, rows: Ints, parents: Ints, sizes: Ints, groups: Codes, 
             for i in range(len(rows)):
                 g, h = groups[u, codes[u, rows[i]]], groups[v, codes[v, rows[i]]]
                 if g < sizes[u] and h < width:
-                    counts[start + g * width + h] += 1
+                    counts[start + g * width + h] += 1 if weights is None else weights[rows[i]]
         start += width * (sizes[u] if u >= 0 else 1)
 
 

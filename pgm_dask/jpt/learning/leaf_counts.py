@@ -32,7 +32,8 @@ class LeafCounts:
     def of(self, variable: int) -> Counts:
         starts = self.cells.indptr[variable * len(self.rows) :][: len(self.rows) + 1].astype(np.int64)
         entries = slice(starts[0], starts[-1])
-        cells, counts = self.cells.indices[entries].astype(np.int32), self.cells.data[entries].astype(np.int64)
+        cells, counts = self.cells.indices[entries].astype(np.int32), self.cells.data[entries]
+        counts = counts if counts.dtype.kind == "f" else counts.astype(np.int64)
         return Counts(starts - starts[0], cells, counts)
 
 
@@ -43,6 +44,8 @@ def count_leaves(
     order = np.arange(block.rows, dtype=np.uint32) if rows is None else rows
     bounds, drawn = tree.grouped(block, order)
     bounds = bounds[tree.partition.leaves]
+    if block.weights is not None:
+        return _weighed(block, [order[first:end] for first, end in bounds], sizes, drawn, forests)
     parts = [count_cells(block.cells(variable), size, order, bounds) for variable, size in enumerate(sizes)]
     distinct, cells, counts = (np.concatenate(field) for field in zip(*parts, strict=True))
     counts = counts.astype(np.uint32 if most < 2**32 else np.int64)  # a reduction holds several of these at once
@@ -52,3 +55,20 @@ def count_leaves(
         for forest, (first, end) in zip(forests, bounds, strict=False)
     )
     return LeafCounts(bounds[:, 1] - bounds[:, 0], matrix, drawn, pairs)
+
+
+def _weighed(
+    block: Block, leaves: list[Ints], sizes: list[int], drawn: Floats, forests: Sequence[Forest]
+) -> LeafCounts:
+    """The same counts as floats, each row by its weight. `leaves` holds the rows of each."""
+    assert block.weights is not None
+    order, owners = np.concatenate(leaves), np.repeat(np.arange(len(leaves)), list(map(len, leaves)))
+    weights, parts = block.weights[order], []
+    for variable, size in enumerate(sizes):
+        seen = np.flatnonzero((cells := block.cells(variable)[order]) < size)
+        parts.append(sparse.csr_array((weights[seen], (owners[seen], cells[seen])), (len(leaves), max(sizes))))
+    pairs = tuple(
+        count_pairs(block.codes, rows, forest.parents, forest.sizes, forest.groups, block.weights)
+        for forest, rows in zip(forests, leaves, strict=False)
+    )
+    return LeafCounts(np.bincount(owners, weights, len(leaves)), sparse.vstack(parts, "csr"), drawn, pairs)

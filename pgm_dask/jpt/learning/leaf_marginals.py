@@ -89,7 +89,7 @@ def fit_pieces(
     """
     layout = cells_of(index, variable, binning, counts, smoothing is not None)
     leaf_ranges = walk.leaf_ranges[walk.is_leaf]
-    rows = np.diff(offsets(counts.counts)[counts.starts[leaf_ranges]]).ravel()
+    rows = np.diff(np.append(0, np.cumsum(counts.counts))[counts.starts[leaf_ranges]]).ravel()
     lengths, knots, heights = [], [], []
     is_damped = smoothing and tails and not isinstance(variable, Gridded) and variable.size <= _FEW_LABELS
     factors = _tail_factors(_dense(counts, leaf_ranges, variable.size), leaf_ranges, tails) if is_damped else None

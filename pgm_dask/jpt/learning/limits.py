@@ -87,7 +87,7 @@ def checked_weights(dataset: Dataset, weights: Any, targets: list[str]) -> dict[
     if weights is None:
         return {}
     if not isinstance(weights, Mapping):
-        raise SettingsError(f"weights must map column names to numbers, not be {weights!r}.")
+        raise SettingsError(f"weights must map column names to numbers, not be {weights!r}. Rows take sample_weight.")
     checked = {name: _at_least_zero(f"weights[{name!r}]", weights[name]) for name in dataset.names("weights", weights)}
     if idle := [name for name in checked if targets and name not in targets and checked[name]]:
         raise SettingsError(f"weights names {idle[0]!r}, but only the targets count in the impurity. Make it a target.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from pgm_dask.columns.kernels.pairs import weigh_families
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints, offsets
 from pgm_dask.learning.blocks import Block
 from pgm_dask.network.kernels.families import BIT_CELLS, BIT_MEMBERS, CHUNK, Rows, count_families
@@ -52,7 +53,11 @@ def runs(cells: Ints, fewest: int = 1) -> list[range]:
 
 
 def count(block: Block, families: Families) -> Ints:
-    """The tables of all families, end to end."""
+    """The tables of all families, end to end. They hold floats if the rows have weights."""
+    if block.weights is not None:
+        weighed = np.zeros(families.cells.sum())
+        weigh_families(block.codes, block.weights, families.sizes, families.members, families.starts, weighed)
+        return weighed
     counts = np.zeros(families.cells.sum(), np.int64)
     used = np.bincount(families.members, minlength=len(families.sizes)) > 0
     for first in range(0, block.rows, _SLICE):

@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from pgm_dask.core.arrays import Bools, Floats, Ints, offsets
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints, offsets
 from pgm_dask.learning.blocks import Block
 from pgm_dask.network.counts.count_tree import CountTree
 from pgm_dask.network.kernels.routing import count_nodes, route
@@ -50,9 +50,21 @@ class Request:
         """`nodes` keeps each row's node from one level to the next; without it, rows start again at the root."""
         plan, nodes = self.plan, np.zeros(block.rows, np.uint32) if nodes is None else nodes
         route(block.codes, *self.routes, nodes)
+        if block.weights is not None:
+            return self._weighed(block.codes, block.weights, self.slot_of_node[nodes])
         counts = np.zeros((self.slots, plan.level_starts[-1], plan.states), np.int64)
         count_nodes(block.codes, nodes, self.slot_of_node, plan.target, plan.candidates, plan.level_starts, counts)
         return counts
+
+    def _weighed(self, codes: Codes, weights: Floats, slots: Ints) -> Ints:
+        plan, tables = self.plan, []
+        rows = np.flatnonzero((slots >= 0) & (codes[plan.target] < plan.states))
+        slots, targets, weights = slots[rows], codes[plan.target][rows], weights[rows]
+        for candidate, levels in zip(plan.candidates, plan.sizes + 1, strict=True):
+            entries = (slots * levels + codes[candidate][rows]) * plan.states + targets
+            table = np.bincount(entries, weights, self.slots * levels * plan.states).astype(float)
+            tables.append(table.reshape(self.slots, levels, plan.states))
+        return np.concatenate(tables, axis=1)
 
 
 Growth = Generator[Request, Ints, CountTree]

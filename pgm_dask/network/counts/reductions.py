@@ -66,7 +66,7 @@ def _cases(block: Block, cpds: Sequence[CPD], sizes: Ints) -> list[Ints]:
         else:
             tree, nodes = cpd.as_tree(), np.zeros(block.rows, np.uint32)
             route(block.codes, tree.split, tree.starts, tree.branches, nodes)
-            rows.append(np.bincount(nodes[block.codes[child] < sizes[child]], minlength=len(tree.split)))
+            rows.append(block.tally(nodes, len(tree.split), block.codes[child] < sizes[child]))
     return rows
 
 

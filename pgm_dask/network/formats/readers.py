@@ -73,14 +73,14 @@ def read_nodes(content: bytes, extension: str) -> list[Node]:
 
 
 def _bif(content: bytes) -> list[Node]:
-    tree, variables, tables = _parsed(_BIF, content), [], []
-    for name, size, listed in (block.children for block in _branches(tree, "variable")):
+    tree, variables, tables = parsed(_BIF, content), [], []
+    for name, size, listed in (block.children for block in branches(tree, "variable")):
         states = _names(listed, lambda found: len(found) == int(size))  # noqa: B023
         variables.append((_phrase(name), states))
         if len(states) != int(size):
             raise Flaw(f"{_phrase(name)!r} declares {int(size):,} states and lists {len(states):,}.")
     declared = {name for name, _ in variables}
-    for family, *entries in (block.children for block in _branches(tree, "probability")):
+    for family, *entries in (block.children for block in branches(tree, "probability")):
         child, *parents = _names(family, declared.issuperset)
         tables.append(table := Table(child, parents, child_is_slowest=True))
         for entry in entries:
@@ -95,15 +95,15 @@ def _bif(content: bytes) -> list[Node]:
 
 
 def _net(content: bytes) -> list[Node]:
-    tree, variables, tables = _parsed(_NET, content), [], []
-    for node in _branches(tree, "node"):
-        *kinds, name = _words(node)
+    tree, variables, tables = parsed(_NET, content), [], []
+    for node in branches(tree, "node"):
+        *kinds, name = words(node)
         _require_chance(name, kinds)
-        attributes = {key: values for key, *values in map(_words, _branches(node, "attribute"))}
+        attributes = {key: values for key, *values in map(words, branches(node, "attribute"))}
         variables.append((name, attributes.get("states", [])))
-    for potential in _branches(tree, "potential"):
-        child, *parents = _words(potential)
-        flat = next((_numbers(data.children, child) for data in _branches(potential, "data")), None)
+    for potential in branches(tree, "potential"):
+        child, *parents = words(potential)
+        flat = next((_numbers(data.children, child) for data in branches(potential, "data")), None)
         tables.append(Table(child, parents, flat=flat))
     return checked_nodes(variables, tables)
 
@@ -139,7 +139,7 @@ def _parser(grammar: str) -> Lark:
     return Lark(grammar + _COMMON, parser="lalr")
 
 
-def _parsed(grammar: str, content: bytes) -> Branch:
+def parsed(grammar: str, content: bytes) -> Branch:
     try:
         source = content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -151,23 +151,23 @@ def _parsed(grammar: str, content: bytes) -> Branch:
         raise Flaw(f"Its syntax fails in line {error.line}, at column {error.column} of {line[:80]!r}.") from None
 
 
-def _branches(tree: Branch, rule: str) -> Iterator[Branch]:
+def branches(tree: Branch, rule: str) -> Iterator[Branch]:
     return (child for child in tree.children if isinstance(child, Tree) and child.data == rule)
 
 
-def _words(tree: Branch) -> list[str]:
+def words(tree: Branch) -> list[str]:
     tokens = (child for child in tree.children if isinstance(child, Token))
     return [token[1:-1].replace('\\"', '"') if token.type == "QUOTED" else str(token) for token in tokens]
 
 
 def _phrase(tree: Branch) -> str:
-    return " ".join(_words(tree))
+    return " ".join(words(tree))
 
 
 def _names(listed: Branch, fits: Callable[[list[str]], bool]) -> list[str]:
     """Some writers part names by commas and let them hold spaces; others part them by spaces."""
     phrases = [_phrase(part) for part in listed.children]
-    return phrases if fits(phrases) else [word for part in listed.children for word in _words(part)]
+    return phrases if fits(phrases) else [word for part in listed.children for word in words(part)]
 
 
 def _numbers(runs: Iterable[str], child: str) -> Floats:

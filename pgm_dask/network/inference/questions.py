@@ -78,10 +78,10 @@ class NetworkInference:
         chance = float(self._particles.posteriors([variable], logs, effort, shares)[0, : len(shares)] @ shares)
         return min(chance, 1.0) if chance > _SELDOM else None
 
-    def joint(self, variables: Sequence[int], limit: int) -> Floats | None:
-        """P(states of the variables), an axis for each; None if that takes more than `limit` table entries."""
-        exact = self._eliminate({}, Effort(), kept=variables, limit=limit)
-        return np.exp(exact[0].result) if exact else None
+    def joint(self, variables: Sequence[int], limit: int, evidence: Evidence | None = None) -> Floats | None:
+        """P(states of the variables | evidence), an axis for each; None if that takes over `limit` table entries."""
+        exact = self._eliminate(self._on_states(evidence or {}), Effort(), kept=variables, limit=limit)
+        return from_logs(exact[0].result.ravel()).reshape(exact[0].result.shape) if exact else None
 
     def best(self, evidence: Evidence, peaks: list[Floats], k: int, effort: Effort) -> list[tuple[Ints, float]]:
         network = self._network

@@ -10,7 +10,7 @@ from pgm_dask.core.jit import inlined, inner, kernel
 
 @inner
 def _n_log_n(count: int) -> float:
-    return count * math.log(count) if count > 1 else 0.0
+    return count * math.log(count) if count > 0 else 0.0
 
 
 @inner
@@ -64,9 +64,9 @@ def score_splits(
     """
     states = counts.shape[2]
     total, left, weights, present = (
-        np.zeros(states, np.int64),
-        np.zeros(states, np.int64),
-        np.zeros(256, np.int64),
+        np.zeros(states, counts.dtype),
+        np.zeros(states, counts.dtype),
+        np.zeros(256, counts.dtype),
         np.zeros(256, np.int64),
     )
     scores, direction = np.zeros(256), np.zeros(states)

@@ -14,7 +14,7 @@ def conditional_information(counts: Ints, shapes: Ints, out: Floats) -> None:
 
     out[table] is: rows, rows x I(x; y | context), and the degrees of freedom among the states that occur.
     """
-    by_x, by_y = np.zeros(256, np.int64), np.zeros(256, np.int64)
+    by_x, by_y = np.zeros(256, counts.dtype), np.zeros(256, counts.dtype)
     start = 0
     for table in range(len(shapes)):
         xs, ys = shapes[table, 1], shapes[table, 2]

@@ -44,9 +44,12 @@ class Cases:
     totals: Floats | Ints  # of the child's bins
 
     @classmethod
-    def of_rows(cls, codes: Sequence[Ints], sizes: Sequence[int], child: Ints, size: int) -> "Cases":
-        pairs = [cross_counts(column, own, child, size) for column, own in zip(codes, sizes, strict=True)]
-        return cls(codes, np.ones(len(child), np.float32), pairs, np.bincount(child, minlength=size))
+    def of_rows(
+        cls, codes: Sequence[Ints], sizes: Sequence[int], child: Ints, size: int, weights: Floats | None = None
+    ) -> "Cases":
+        pairs = [cross_counts(column, own, child, size, weights) for column, own in zip(codes, sizes, strict=True)]
+        each = np.ones(len(child), np.float32) if weights is None else weights.astype(np.float32)
+        return cls(codes, each, pairs, np.bincount(child, weights, size))
 
     @classmethod
     def of_table(cls, counts: Floats | Ints) -> "Cases":

@@ -1,6 +1,7 @@
 """Draws nulls from a network, for expectation-maximisation. Draws keep counts whole, and so reductions exact."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,16 +36,17 @@ def completed(block: Block, cpds: Sequence[CPD], seed: int) -> Block:
     return Block(block.start, filled)
 
 
-def informed_counts(filled: Codes, informed: Bools, cpds: Sequence[TableCPD]) -> list[Ints]:
+def informed_counts(filled: Block, informed: Bools, cpds: Sequence[TableCPD]) -> list[Ints]:
     """Counts for each of these tables, over the rows in which its variable is informed."""
     counts: list[Ints] = []
     for child, cpd in enumerate(cpds):
         shape = cpd.probabilities.shape
-        entries = np.ravel_multi_index(tuple(filled[[*cpd.parents, child]]), shape)[informed[child]]
-        counts.append(np.bincount(entries, minlength=np.prod(shape)).reshape(shape))
+        entries = np.ravel_multi_index(tuple(filled.codes[[*cpd.parents, child]]), shape)
+        counts.append(filled.tally(entries, cpd.probabilities.size, informed[child]).reshape(shape))
     return counts
 
 
 def expected_counts(block: Block, cpds: Sequence[TableCPD], seed: int) -> list[Ints]:
     filled = block.codes.copy()
-    return informed_counts(filled, advance(block, filled, cpds, seed, COLD_SWEEPS), cpds)
+    informed = advance(block, filled, cpds, seed, COLD_SWEEPS)
+    return informed_counts(replace(block, codes=filled), informed, cpds)

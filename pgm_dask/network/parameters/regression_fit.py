@@ -1,20 +1,22 @@
 """Fits regression CPDs, a task for each column: an additive fit on its parents, then a tree on what that leaves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pgm_dask.core.arrays import Bools, Codes
-from pgm_dask.core.seeds import stream
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints, normalised
+from pgm_dask.core.seeds import row_uniforms, stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.cpds import RegressionCPD, TreeCPD
 from pgm_dask.network.graph import Parents
+from pgm_dask.network.kernels.routing import route
 from pgm_dask.network.parameters import nulls
 from pgm_dask.network.parameters.additive import Cases, corrected, regress
 from pgm_dask.network.parameters.features import Features
 from pgm_dask.network.parameters.residual_fit import fit_residual_tree
+from pgm_dask.tables.row_weights import copies
 
 _REGRESSED_ROWS = (
     2**12,
@@ -22,6 +24,7 @@ _REGRESSED_ROWS = (
 )  # in two stages. It has few coefficients; more rows are left to the pair tables and the tree
 _FEWEST_TREE_ROWS = 50
 _EM_WORK, _FEWEST_STEPS, _MOST_STEPS = 2**24, 2, 30  # rows x bins x parents over all steps; 30 settle with 85% nulls
+_RAKINGS = 4
 _DRAWN_ROWS = 2**10  # in a task
 
 
@@ -31,6 +34,7 @@ class Filled:
 
     codes: Codes
     informed: Bools | None  # which values say something about their CPD; None if nothing is drawn yet
+    weights: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,7 @@ class Plan:
     required: Parents
     splittable: Parents  # the additive parents, and others that only the tree may use
     seed: int
+    draw_rate: float = 1.0  # the tree counts each row once, so it gets a draw of so many for each unit of weight
 
     def fit(self, filled: Filled, child: int, with_tree: bool) -> RegressionCPD:
         parents, own = self.additive[child], self.features[child]
@@ -51,12 +56,14 @@ class Plan:
         values, columns = filled.codes[child][rows], {v: filled.codes[v][rows] for v in self.splittable[child]}
         if filled.informed is None:  # until nulls are drawn, each takes some other row's value
             columns = {v: _stood_in(column, len(self.features[v].basis)) for v, column in columns.items()}
-        codes = [columns[parent] for parent in parents]
+        codes, weights = (
+            [columns[parent] for parent in parents],
+            None if filled.weights is None else filled.weights[rows],
+        )
 
         def cases(every: int) -> Cases:
-            return Cases.of_rows(
-                [column[::every] for column in codes], [len(one.basis) for one in theirs], values[::every], size
-            )
+            some, sizes = [column[::every] for column in codes], [len(one.basis) for one in theirs]
+            return Cases.of_rows(some, sizes, values[::every], size, None if weights is None else weights[::every])
 
         whole, strides = cases(1), sorted({-(-len(values) // most) for most in _REGRESSED_ROWS}, reverse=True)
         stages = [cases(every) if every > 1 else whole for every in strides]
@@ -69,11 +76,27 @@ class Plan:
                 fit.probabilities(codes, len(values)),
             )
             stacked, seed = np.array(list(columns.values())), stream(self.seed, f"hold-out {child}")
+            drawn: Ints | slice = slice(None)
+            if weights is not None:
+                drawn, _ = copies(weights, row_uniforms(stream(seed, "draw"), 0, len(weights)), self.draw_rate)
+            some = np.ascontiguousarray(stacked[:, drawn])
             tree = fit_residual_tree(
-                stacked, candidates, sizes, self.ordered[candidates], values, own.joined, fitted, seed
+                some, candidates, sizes, self.ordered[candidates], values[drawn], own.joined, fitted[drawn], seed
             )
+            if weights is not None:
+                tree = _raked(tree, filled.codes.compress(rows, axis=1), fitted[:, :size], whole)
         tree = TreeCPD(tree.split, tree.starts, tree.branches, (tree.probabilities + fit.baseline).astype(np.float32))
         return RegressionCPD(parents, tuple(effect.astype(np.float32) for effect in fit.effects), tree)
+
+
+def _raked(tree: TreeCPD, codes: Codes, fitted: Floats, cases: Cases) -> TreeCPD:
+    """With the noise of a draw taken out of the variable's own shares."""
+    nodes, logs = np.zeros(len(fitted), np.uint32), tree.probabilities
+    route(codes, tree.split, tree.starts, tree.branches, nodes)
+    for _ in range(_RAKINGS):
+        expected = cases.weights @ normalised(fitted * np.exp(logs)[nodes])
+        logs = logs + np.log((cases.totals + 0.1) / (expected + 0.1))
+    return replace(tree, probabilities=logs)
 
 
 def fit_regressions(sample: CodedTable, plan: Plan, children: Sequence[int]) -> list[RegressionCPD]:
@@ -96,13 +119,13 @@ def fit_regressions(sample: CodedTable, plan: Plan, children: Sequence[int]) -> 
             runner.task("fill", _draw, sample.blocks[0], filled, cpds, slice(first, first + firsts.step), seed)
             for first in firsts
         ]
-        (filled,) = runner.keep([runner.task("fill", _joined, parts)], "Accounting for nulls")
+        (filled,) = runner.keep([runner.task("fill", _joined, parts, sample.blocks[0])], "Accounting for nulls")
     tasks = [runner.task("regression", Plan.fit, shared, filled, child, True) for child in children]
     return runner.compute(tasks, "Fitting a regression for each column")
 
 
 def _as_filled(block: Block) -> Filled:
-    return Filled(block.codes, None)
+    return Filled(block.codes, None, block.weights)
 
 
 def _stood_in(codes: Codes, size: int) -> Codes:
@@ -112,8 +135,11 @@ def _stood_in(codes: Codes, size: int) -> Codes:
 
 def _draw(block: Block, filled: Filled, cpds: list[RegressionCPD], rows: slice, seed: int) -> Filled:
     codes = filled.codes[:, rows].copy()
-    return Filled(codes, nulls.advance(Block(rows.start, block.codes[:, rows].copy()), codes, cpds, seed, 2))
+    informed = nulls.advance(Block(rows.start, block.codes[:, rows].copy()), codes, cpds, seed, 2)
+    return Filled(codes, informed)
 
 
-def _joined(parts: list[Filled]) -> Filled:
-    return Filled(np.hstack([part.codes for part in parts]), np.hstack([np.asarray(p.informed) for p in parts]))
+def _joined(parts: list[Filled], block: Block) -> Filled:
+    return Filled(
+        np.hstack([part.codes for part in parts]), np.hstack([np.asarray(p.informed) for p in parts]), block.weights
+    )

@@ -125,7 +125,7 @@ def _expectation_maximisation(
                 ]
             cpds = [prior.table(family, own) for prior, family, own in zip(priors, parents, counts, strict=True)]
         informed = nulls.advance(block, filled, cpds, stream(seed, str(step)), 1 + (step == 0))
-        counts = [own / copies for own in nulls.informed_counts(filled, informed, cpds)]
+        counts = [own / copies for own in nulls.informed_counts(Block(0, filled), informed, cpds)]
         if step >= steps - steps // 4:
             totals = [total + own / (steps // 4) for total, own in zip(totals, counts, strict=True)]
     return totals, cpds

@@ -1,10 +1,12 @@
 """The steps from a coded table to an acyclic graph, in order."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from pgm_dask.core.arrays import normalised
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
@@ -48,6 +50,8 @@ class Structure:
 
     @cached_property
     def tree_gains(self) -> list[dict[int, float]]:
+        if self.knowledge.is_complete:
+            return [{} for _ in self.table.sizes]
         table = self.sample.sample(_SEEDING_ROWS, stream(self.seed, "seeding")) if self.refine else self.table
         return [tree.gain_by_parent() for tree in dependency_trees(table, self.dependence, self.knowledge)]
 
@@ -98,6 +102,12 @@ class Structure:
 
 
 def resample(block: Block, seed: int) -> Block:
+    """With replacement. Rows with weights are drawn by them, as many as are effective."""
+    if block.weights is not None:
+        rows = np.random.default_rng(seed).choice(
+            block.rows, math.ceil(block.weights.sum()), p=normalised(block.weights)
+        )
+        return replace(block, weights=None).take(np.sort(rows))
     return block.take(np.sort(np.random.default_rng(seed).integers(block.rows, size=block.rows)))
 
 

@@ -1,0 +1,1 @@
+"""The effect of a treatment on an outcome, adjusted for confounders. Start at `effect`."""

@@ -1,0 +1,63 @@
+"""Fits a Bayesian network whose graph is given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Unpack, cast
+
+import numpy as np
+
+from pgm_dask.core import settings
+from pgm_dask.core.errors import SettingsError
+from pgm_dask.learning.common_options import CommonOptions
+from pgm_dask.learning.dataset import open_dataset
+from pgm_dask.network.bayesian_network import BayesianNetwork
+from pgm_dask.network.fitting import Learner
+from pgm_dask.network.knowledge import NamedKnowledge, graph_of
+from pgm_dask.network.learn_bn import learned
+from pgm_dask.network.structure.bin_choice import BinChoice
+from pgm_dask.network.structure.discretisation import discretise
+
+
+def fit_bn(
+    data: Any,
+    graph: Any,
+    *,
+    cpd: Literal["table", "tree", "regression"] = "table",
+    bins: int | Mapping[str, int | Sequence[Any]] | None = None,
+    smooth: bool = True,
+    **options: Unpack[CommonOptions],
+) -> BayesianNetwork:
+    """Fits the distributions of a network with exactly these edges. To edit a network, change its `graph` and fit that.
+
+    Args:
+        data: As for `learn_bn`.
+        graph: (parent, child) pairs, a networkx.DiGraph or a network. Unless `columns` says otherwise, the variables
+            are a graph's nodes; pairs name no nodes, so with them all columns are modelled.
+        cpd: "regression" affords more parents and finer bins. So does "tree", which gives the same here: a tree by
+            itself may ignore a parent.
+        bins: As for `learn_bn`.
+        smooth: False gives plain maximum likelihood.
+        options: columns, exclude, kinds, missing_as_state, sample_weight, client, storage_options, seed, progress.
+
+    >>> graph = pgm.learn_bn(penguins, columns=["species", "year"]).graph
+    >>> graph.add_edge("species", "sex")
+    >>> list(pgm.fit_bn(penguins, graph).graph.edges)
+    [('species', 'sex')]
+    """
+    settings.one_of("cpd", cpd, ("table", "tree", "regression"))
+    smooth, graph = settings.flag("smooth", smooth), graph_of(graph)
+    if graph is None:
+        raise SettingsError("graph must be (parent, child) pairs, a networkx.DiGraph or one network.")
+    with open_dataset(data, options) as dataset:
+        named = NamedKnowledge.of_graph(dataset, graph)
+        if hasattr(graph, "nodes") and options.get("columns") is None:
+            dataset.narrow(dataset.names("graph", list(graph.nodes), skip_unchosen=True))
+        choice = BinChoice.checked(dataset, bins)
+        discretised, knowledge = discretise(dataset, choice, smooth), named.numbered(dataset.schema)
+        allowed = np.zeros_like(knowledge.allowed)
+        for child, parents in enumerate(knowledge.required):
+            allowed[child, list(parents)] = True
+        form = "table" if cpd == "table" else "regression"
+        learner = Learner(discretised, replace(knowledge, allowed=allowed), form, 1, False, smooth, dataset.seed)
+        given = {"graph": named.required, "cpd": cpd, "bins": choice.setting, "smooth": smooth}
+        return cast(BayesianNetwork, learned(dataset, learner, choice, given))

@@ -1,0 +1,143 @@
+"""Reads a column of sample weights, in units of effective rows: they then sum to (Σw)² / Σw², whatever their scale.
+
+Weights are rounded to binary fractions, so that sums of them are exact, and no partitioning can change a count.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pgm_dask.columns.axis import family
+from pgm_dask.core import settings
+from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.errors import DataError, SettingsError
+from pgm_dask.core.seeds import row_uniforms
+from pgm_dask.engine.runner import Runner, add_up
+from pgm_dask.engine.tasks import READ, Task
+from pgm_dask.tables.source import Source, Stripe
+
+_BITS = 31  # of a weight as a share of the largest, so that its square fits an int64
+_GRAIN = 2.0**-24  # of a row; floats add up to 2**29 effective rows of such grains exactly
+_STEPS = 8  # in each doubling, of the histogram of weights
+# A draw in proportion to weight repeats heavy rows, and a learner takes a repeat for a new row: it would pass for
+# evidence in a test, and for a good prediction among held-out rows. So a draw stays small enough that a drawn row has
+# this many repeats on average.
+_REPEATS = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedRows:
+    """The rows whose weight is above 0, numbered as if there were no others."""
+
+    stripes: list[Stripe]
+    weights: list[Task] | None  # by stripe; None if all are equal
+    effective: int
+    drawable: int  # how many rows a draw in proportion to weight may have, and still pass for independent ones
+
+
+class _Sums(NamedTuple):
+    """Of weights as whole numbers. Python's integers do not overflow."""
+
+    total: int
+    squares: int
+    histogram: Ints
+
+
+def checked_column(source: Source, name: Any) -> str:
+    if not isinstance(name, str):
+        raise SettingsError(f"sample_weight must name a column, not be {type(name).__name__}. Add it to the data.")
+    settings.names("sample_weight", name, source.schema.names)
+    if family(dtype := source.schema.field(name).type) not in ("numbers", "booleans"):
+        raise DataError(f"The weights in column {name!r} of {source.name} are {dtype}. Convert them to numbers.")
+    return name
+
+
+def weigh(runner: Runner, source: Source, name: str, stripes: Sequence[Stripe]) -> WeightedRows:
+    """`stripes` hold other columns of the source. It takes two rounds: for the largest weight, then for the sums."""
+    own = source.stripes([name], threads=runner.threads, compute=lambda tasks: runner.compute(tasks, "Counting rows"))
+    read = [runner.task("weights", _read, stripe.tiles[0]) for stripe in own]
+    read, found = runner.keep_and_compute(
+        read, [runner.task("weights", _survey, one) for one in read], "Reading weights"
+    )
+    largest, where = max(most for most, _ in found), f"Column {name!r} of {source.name}"
+    for count, flaw in zip(add_up([flaws for _, flaws in found]), ("null", "negative", "infinite"), strict=True):
+        if count:
+            raise DataError(f"{where} has {flaw} weights, in {count:,} of its rows. Give 0 to leave a row out.")
+    if not largest:
+        raise DataError(f"{where} has only weights of zero. Give some row a weight above 0.")
+    starts, wholes = np.array([stripe.start for stripe in own]), []
+    for stripe in stripes:
+        first, end = np.searchsorted(starts, [stripe.start, stripe.start + stripe.rows - 1], side="right").tolist()
+        skipped = stripe.start - own[first - 1].start
+        wholes.append(runner.task("weights", _whole, read[first - 1 : end], skipped, stripe.rows, largest))
+    wholes, sums = runner.keep_and_compute(wholes, [runner.task("weights", _sums, one) for one in wholes], "Weighing")
+    (total, squares, histogram), kept, weights, start = add_up(sums), [], [], 0
+    for stripe, whole, rows in zip(stripes, wholes, (int(one.histogram.sum()) for one in sums), strict=True):
+        if rows:
+            tiles = [runner.task(f"{READ}kept", _kept, t, whole) if rows < stripe.rows else t for t in stripe.tiles]
+            kept.append(Stripe(start, rows, tiles))
+            weights.append(runner.task("weights", _in_rows, whole, total / squares))
+            start += rows
+    effective = round(total**2 / squares)
+    return WeightedRows(
+        kept, None if total**2 == squares * start else weights, effective, _drawable(histogram, effective)
+    )
+
+
+def copies(weights: Floats, uniforms: Floats, rate: float) -> tuple[Ints, Floats]:
+    """A draw of rate x weight copies of each row, rounded at random: their rows, and the least rate that draws each."""
+    counts = np.ceil(rate * weights - uniforms).astype(np.int64)
+    rows = np.repeat(np.arange(len(weights)), counts)
+    earlier = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    return rows, (earlier + uniforms[rows]) / weights[rows]
+
+
+def draw(weights: Floats) -> Ints:
+    """The positions of such a draw among rows at hand, as large as can pass for independent rows."""
+    weights = np.nan_to_num(weights, posinf=0).clip(0)  # a learner refuses these
+    if not weights.any() or np.ptp(weights) == 0:
+        return np.flatnonzero(weights)
+    total, squares, histogram = _sums(_whole([weights], 0, len(weights), weights.max()))
+    rows = _drawable(histogram, round(total**2 / squares))
+    return copies(weights / weights.sum(), row_uniforms(0, 0, len(weights)), rows)[0]
+
+
+def _read(tile: pa.Table) -> Floats:
+    column = tile.column(0)
+    column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
+
+
+def _survey(weights: Floats) -> tuple[float, Ints]:
+    return float(weights.max()), np.array([np.isnan(weights).sum(), (weights < 0).sum(), np.isinf(weights).sum()])
+
+
+def _whole(parts: list[Floats], skipped: int, rows: int, largest: float) -> Ints:
+    weights = np.concatenate(parts)[skipped : skipped + rows]
+    return np.asarray(np.maximum(np.rint(weights / largest * 2**_BITS), weights > 0), np.uint32)
+
+
+def _sums(whole: Ints) -> _Sums:
+    held = whole[whole > 0].astype(np.int64)
+    highs, lows = np.divmod(held * held, 2**_BITS)
+    histogram = np.bincount(np.rint(_STEPS * np.log2(held)).astype(int), minlength=_STEPS * _BITS + 1)
+    return _Sums(int(held.sum()), int(highs.sum()) * 2**_BITS + int(lows.sum()), histogram)
+
+
+def _kept(tile: pa.Table, whole: Ints) -> pa.Table:
+    return tile.filter(pa.array(whole > 0))
+
+
+def _in_rows(whole: Ints, unit: float) -> Floats:
+    return np.asarray(np.maximum(np.rint(whole[whole > 0] * (unit / _GRAIN)), 1) * _GRAIN)
+
+
+def _drawable(histogram: Ints, effective: int) -> int:
+    """Always fewer than the effective rows, so that a learner knows the draw for a sample and counts all rows after."""
+    weights, sizes = 2.0 ** (np.arange(len(histogram)) / _STEPS), effective * 2.0 ** -np.arange(0, 8, 1 / 16)
+    whole, part = np.divmod(np.outer(sizes, weights / (weights @ histogram)), 1)
+    repeats = (whole * (whole - 1 + 2 * part)) @ histogram / sizes
+    return max(min(int(sizes[np.argmax(repeats <= _REPEATS)]), effective - 1), 1)

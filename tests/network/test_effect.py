@@ -1,0 +1,92 @@
+"""Effects, against least squares, stratified counts and simulations whose effect is known."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from causaldata import nhefs
+from scipy.special import expit
+
+import pgm_dask as pgm
+
+pytestmark = pytest.mark.filterwarnings("error::pgm_dask.DataWarning")
+
+
+def simulated(seed, rows=2000, steepness=1.0):
+    """The treatment adds 2 on average. Its chance and the outcome both bend with x."""
+    rng = np.random.default_rng(seed)
+    x, site = rng.normal(size=rows), rng.choice(["a", "b", "c"], rows)
+    treated = rng.random(rows) < expit(steepness * (0.6 * x + 0.3 * x**2) - (site == "a"))
+    y = treated * (2 + x) + x**2 + 2 * x + (site == "a") + rng.normal(size=rows)
+    return pd.DataFrame({"x": x, "site": site, "treated": treated, "y": y})
+
+
+def test_quitting_smoking_adds_what_least_squares_says():
+    confounders = ["sex", "race", "age", "education", "smokeintensity", "smokeyrs", "exercise", "active", "wt71"]
+    with pytest.warns(pgm.DataWarning, match="63 of 1,629 rows are left out"):
+        found = pgm.effect(nhefs.load_pandas().data, "qsmk", "wt82_71", adjust=confounders)
+    assert list(found) == ["rows", "outcome", "difference", "low", "high"] and found["rows"].tolist() == [1163, 403]
+    assert found.iloc[1, 2:].tolist() == pytest.approx([3.4, 2.5, 4.3], abs=0.2)
+
+
+def test_intervals_cover_a_known_effect():
+    found = [pgm.effect(simulated(seed, 500), "treated", "y", adjust=["x", "site"], resamples=40) for seed in range(20)]
+    lows, highs = np.array([one.loc[True, ["low", "high"]] for one in found]).T
+    assert ((lows < 2) & (highs > 2)).sum() >= 17 and (highs - lows).mean() < 0.5
+
+
+def test_a_chance_is_standardised_as_by_strata_and_follows_weights():
+    rows = simulated(0, 6000).assign(w=lambda rows: 1 + 4 * (rows["site"] == "a") + (rows["y"] > 3))
+    high = rows.assign(hit=(rows["y"] >= 2.5) * rows["w"]).groupby(["treated", "site"])[["hit", "w"]].sum()
+    expected = (high["hit"] / high["w"]).unstack() @ (rows.groupby("site")["w"].sum() / rows["w"].sum())
+    options = {"adjust": "site", "value": pgm.between(2.5, None), "sample_weight": "w", "resamples": 20}
+    found = pgm.effect(rows, "treated", "y", **options)
+    assert found["outcome"].tolist() == pytest.approx(expected.tolist(), abs=0.002)
+    assert found.loc[True, "ratio_low"] < expected[True] / expected[False] < found.loc[True, "ratio_high"]
+    assert found.attrs["outcome"] == "P(y >= 2.5)" and found.loc[False, "ratio"] == 1
+
+
+def test_a_number_is_treated_by_bin_and_without_confounders_gives_the_rows_means():
+    rows = simulated(1)
+    found = pgm.effect(rows, "x", "y", bins={"x": [-1, 1]}, resamples=10)
+    expected = rows.groupby(np.digitize(rows["x"], [-1, 1]))["y"].agg(["size", "mean"])
+    assert found[["rows", "outcome"]].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-3)
+    assert found.index[1] == pgm.between(-1, 1, "left")
+
+
+def test_sentinels_zeros_and_nulls_that_are_states_are_adjusted_for():
+    rng = np.random.default_rng(0)
+    kind, amount = rng.integers(4, size=3000), rng.normal(50, 5, 3000)
+    treated = rng.random(3000) < np.array([0.2, 0.7, 0.4, 0.8])[kind]
+    y = np.choose(kind, [amount / 5, 3, 20, -5]) + rng.normal(size=3000)
+    rows = pd.DataFrame({"z": np.choose(kind, [amount, 0, 99999, np.nan]), "treated": treated, "y": y})
+    found = pgm.effect(rows, "treated", "y", adjust=["z"], missing_as_state=["z"], resamples=10)
+    assert abs(found.loc[True, "difference"]) < 0.12
+
+
+def test_thin_overlap_and_small_groups_are_warned_of():
+    with pytest.warns(pgm.DataWarning, match="barely overlap"):
+        pgm.effect(simulated(0, steepness=15), "treated", "y", adjust=["x"], resamples=2)
+    with pytest.warns(pgm.DataWarning, match="Fewer than 10 rows"):
+        pgm.effect(simulated(0, 15), "treated", "y", resamples=2)
+
+
+def test_a_cluster_and_partitions_change_nothing(client):
+    rows, options = simulated(2), {"adjust": ["x", "site"], "resamples": 20}
+    found = pgm.effect(dd.from_pandas(rows, npartitions=3), "treated", "y", client=client, **options)
+    pd.testing.assert_frame_equal(found, pgm.effect(rows, "treated", "y", **options))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"adjust": ["y"]}, "more than one"),
+        ({"adjust": ["z"]}, "not among the columns"),
+        ({"level": 95}, "between 0 and 1"),
+        ({"bins": {"x": 3}}, "only to the treatment"),
+        ({"value": pgm.between(1e3, None)}, "nothing can change it"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(pgm.PgmError, match=message):
+        pgm.effect(simulated(0, 100), "treated", "y", **options)
