@@ -4,11 +4,15 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from pgm_dask.asking.distribution import Distribution
 from pgm_dask.asking.given import evidence
 from pgm_dask.asking.inference import Method
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.mixture import after
+from pgm_dask.columns.conditions import is_null
 from pgm_dask.columns.variables import Labelled, Variable
 from pgm_dask.core.words import words_for
 
@@ -17,18 +21,22 @@ _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 def answer(
     model: JointModel,
-    variable: str,
+    variable: str | list[str],
     given: Sequence[str],
     do: Sequence[str] = (),
     method: Method = "auto",
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Conditions are as typed. Warnings are not raised, but listed under `warnings`."""
+    """Of one variable, or of several together. Conditions are as typed. Warnings are not raised, but listed under `warnings`."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         model = intervened(model, do)
-        posterior = model.posterior(variable, evidence(model._schema, given), method=method, seed=seed)
+        schema, known = model._schema, evidence(model._schema, given)
+        if isinstance(variable, str):
+            posterior = model.posterior(variable, known, method=method, seed=seed)
+            found = _facts(schema[schema.index(variable)], posterior, list(given))
+        else:
+            found = _joint_facts(model.joint_posterior(variable, known, method=method, seed=seed), list(given))
     optional = {"do": list(do), "warnings": messages(caught)}
-    found = _facts(model._schema[model._schema.index(variable)], posterior, list(given))
     return found | {key: texts for key, texts in optional.items() if texts}
 
 
@@ -39,6 +47,14 @@ def intervened(model: JointModel, do: Sequence[str]) -> JointModel:
 def messages(caught: Sequence[warnings.WarningMessage]) -> list[str]:
     """Each once, and only those meant for the user."""
     return list(dict.fromkeys(str(one.message) for one in caught if issubclass(one.category, UserWarning)))
+
+
+def _joint_facts(joint: pd.Series, given: list[str]) -> dict[str, Any]:
+    index = joint.index
+    words = (np.array(words_for([None if is_null(v) else v for v in level.tolist()]), object) for level in index.levels)
+    values = zip(*(own[codes] for own, codes in zip(words, index.codes, strict=True)), strict=True)
+    lines = [{"values": list(own), "probability": chance} for own, chance in zip(values, joint.tolist(), strict=True)]
+    return {"variables": list(index.names), "given": given, "joint": lines}
 
 
 def _facts(variable: Variable, posterior: Distribution, given: list[str]) -> dict[str, Any]:

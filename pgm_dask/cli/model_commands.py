@@ -14,7 +14,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 def query(
     model: arguments.ModelPath,
-    variable: Annotated[str, Argument(metavar="VARIABLE", help="The column to ask about.")],
+    variables: Annotated[list[str], Argument(metavar="VARIABLE", help="The column to ask about, or several.")],
     given: arguments.Given = None,
     do: Annotated[
         list[str] | None,
@@ -25,7 +25,7 @@ def query(
     seed: arguments.Seed = 0,
     storage: arguments.Storage = None,
 ) -> None:
-    """Print one variable's distribution, given some evidence.
+    """Print a variable's distribution, or several variables' joint one, given some evidence.
 
     \b
       pgm-dask query flights.pgm arr_delay --given 'origin=JFK' --given 'dep_delay>=30'
@@ -33,7 +33,8 @@ def query(
     from pgm_dask.asking.facts import answer
     from pgm_dask.cli import posteriors
 
-    found = answer(load_for("query", "posterior", model, storage), variable, given or [], do or [], method, seed)
+    loaded, asked = load_for("query", "posterior", model, storage), variables if len(variables) > 1 else variables[0]
+    found = answer(loaded, asked, given or [], do or [], method, seed)
     for warning in found.get("warnings", ()):
         tell(f"Warning: {warning}")
     (say_json if json else posteriors.show)(found)

@@ -1,5 +1,6 @@
 """What `pgm-dask query` prints: a distribution's facts as a table."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pgm_dask.cli.terminal import say, short, table
@@ -10,9 +11,12 @@ _SHOWN, _BAR = 40, 30  # values; characters for probability 1
 
 def show(found: dict[str, Any]) -> None:
     known = [f"do({text})" for text in found.get("do", [])] + found["given"]
-    say(f"P({found['variable']}{' | ' * bool(known)}{', '.join(known)})")
+    say(f"P({', '.join(found.get('variables') or [found['variable']])}{' | ' * bool(known)}{', '.join(known)})")
+    if "joint" in found:
+        _show_values([(", ".join(line["values"]), line["probability"]) for line in found["joint"]], by_size=True)
+        return
     if "probabilities" in found:
-        _show_values(found["probabilities"], by_size=found["kind"] == "categorical")
+        _show_values(found["probabilities"].items(), by_size=found["kind"] == "categorical")
         return
     quantiles = {"median" if q == "0.5" else f"{float(q):.0%}": value for q, value in found["quantiles"].items()}
     rows = {"mean": found["mean"], "std": found["std"]} | quantiles
@@ -21,8 +25,8 @@ def show(found: dict[str, Any]) -> None:
     table([*((name, short(value, digits)) for name, value in rows.items()), *null], "<>")
 
 
-def _show_values(probabilities: dict[str, float], by_size: bool) -> None:
-    ranked = sorted(probabilities.items(), key=lambda item: -item[1] * by_size)
+def _show_values(probabilities: Iterable[tuple[str, float]], by_size: bool) -> None:
+    ranked = sorted(probabilities, key=lambda item: -item[1] * by_size)
     if rest := ranked[_SHOWN:]:
         ranked[_SHOWN:] = [(f"({counted(len(rest), 'other')})", sum(p for _, p in rest))]
     table([(word, f"{p:.1e}" if 0 < p < 1e-4 else f"{p:.4f}", "█" * round(_BAR * p)) for word, p in ranked], "<><")

@@ -29,7 +29,8 @@ def words_for(values: Sequence[Any]) -> list[str]:
 def _word(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return text(value) if isinstance(value, float) and float(text(value)) == value else str(value)
+    is_short = isinstance(value, frozenset) or (isinstance(value, float) and float(text(value)) == value)
+    return text(value) if is_short else str(value)
 
 
 def label(value: Any, most: int | None = None) -> str:

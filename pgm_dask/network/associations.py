@@ -26,7 +26,7 @@ _COLUMNS = ["role", "mutual_information", "p_value", "added_information", "lowes
 _TIED, _TIED_BY_CHANCE = 0.01, 0.25  # the p-value that ties a variable to the target, and how many may so pass in all
 _EXACT_ENTRIES = 2**23  # for each variable's table, as there may be a thousand
 _SAMPLED_VALUES = 2**24  # rows x variables, where a table is counted instead
-_SAMPLED_BLANKETS = 1000
+_SAMPLED_BLANKETS, _FEWEST_BLANKETS = 3000, 200  # over all its variables, and for each; one may take a millisecond
 _SELDOM = 200  # sampled rows
 
 
@@ -208,7 +208,8 @@ class _Study:
 
     def _sampled_information(self, blanket: list[int]) -> dict[int, float]:
         """The mean divergence between the target's posteriors with and without the variable."""
-        drawn, unreported = self._sample[:, :_SAMPLED_BLANKETS], Effort(seed=self.effort.seed)
+        rows = max(_SAMPLED_BLANKETS // len(blanket), _FEWEST_BLANKETS)
+        drawn, unreported = self._sample[:, :rows], Effort(seed=self.effort.seed)
         with_all, added = self._posteriors(blanket, drawn[blanket], unreported), {}
         for variable in blanket:
             rest = [other for other in blanket if other != variable]

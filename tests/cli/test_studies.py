@@ -55,3 +55,11 @@ def test_associations_go_to_csv_with_their_rows_and_no_formula(visits):
 )
 def test_mistakes_are_named(line, message):
     assert message in refusal(line)
+
+
+def test_several_variables_give_their_joint_posterior(visits):
+    pgm.learn_bn(visits[["ill", "cost"]], missing_as_state=["cost"]).save("m.pgm")
+    found, expected = command("query m.pgm ill cost --json").json, pgm.load("m.pgm").joint_posterior(["ill", "cost"])
+    assert [line["probability"] for line in found["joint"]] == pytest.approx(expected.tolist())
+    assert found["joint"][-1]["values"] == ["1", "null"]
+    assert "P(ill, paid | do(age=30))" in command("query bn.pgm ill paid --do age=30").out
