@@ -99,6 +99,14 @@ byId("larger").addEventListener("click", () => setZoom(zoom * 1.3));
 byId("fit").addEventListener("click", () => setZoom(Math.min(fitting(), (innerHeight - 110) / drawn.height)));
 canvas.addEventListener("mousemove", (event) => event.buttons === 1 && canvas.scrollBy(-event.movementX, -event.movementY));
 document.querySelector(".zoom").addEventListener("click", () => (zoomedByHand = true));
-fitLegibly();
-canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
-if (data.target !== null) bringIntoView(data.target);
+
+// Measuring a large graph lays it out, so that waits until it is about to be seen.
+const firstSight = new IntersectionObserver((entries) => {
+  if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
+  firstSight.disconnect();
+  if (graph.classList.contains("focused")) return;
+  fitLegibly();
+  canvas.scrollTo((canvas.scrollWidth - canvas.clientWidth) / 2, 0);
+  if (data.target !== null) bringIntoView(data.target);
+}, { rootMargin: "200px" });
+firstSight.observe(canvas);
