@@ -20,7 +20,7 @@ from pgm_dask.columns.axis import Axis, family, python_values
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.words import counted, figure, label, percent
-from pgm_dask.pipeline.changes import QUANTILES, label_counts, null_counts, own_distribution
+from pgm_dask.pipeline.changes import QUANTILES, label_counts, null_counts, own_cdf, own_quantiles
 from pgm_dask.pipeline.clocks import counts_on, has_leapt, tells_time
 from pgm_dask.pipeline.held_out_rows import Split
 from pgm_dask.pipeline.store import Run
@@ -197,11 +197,11 @@ class _Comparison:
             yield _alert("values", variable.name, f"is {which} in {_against(shares, rank)}")
 
     def _on_numbers(self, variable: Variable, values: pa.Array, is_null: Any) -> Iterator[Alert]:
-        name, own, axis = variable.name, own_distribution(variable), Axis(values.type)
-        points = sorted({own.quantile(float(share)) for share in (*QUANTILES, 0.999)})
+        name, axis = variable.name, Axis(values.type)
+        points = sorted(set(own_quantiles(variable, [*QUANTILES, 0.999])))
         edges = np.array([axis.position(point) for point in points])
         positions = np.where(is_null, np.nan, axis.positions(values))
-        masses = np.maximum(np.diff([0, *map(own.cdf, points), 1]), 0) * null_counts(variable)["observed"]
+        masses = np.maximum(np.diff([0, *own_cdf(variable, points), 1]), 0) * null_counts(variable)["observed"]
         shares = self._shares(np.where(is_null, -1, np.searchsorted(edges, positions)), masses)
         distances, new = shares.distances(True), positions[(self.batch == self.older) & ~is_null]
         if counts_on(variable, axis, new):
@@ -220,7 +220,7 @@ class _Comparison:
 
     def _on_far_values(self, variable: Variable, axis: Axis, positions: Floats) -> Iterator[Alert]:
         """Sentinels such as -999, on too few rows to move the distribution: values a whole range beyond its ends."""
-        low, high = (axis.position(own_distribution(variable).quantile(share)) for share in (0.001, 0.999))
+        low, high = map(axis.position, own_quantiles(variable, [0.001, 0.999]))
         is_far = (positions < 2 * low - high) | (positions > 2 * high - low)
         at_most = np.array([0.002, 0.998]) * null_counts(variable)["observed"]
         far = self._shares(np.where(np.isnan(positions), -1, ~is_far), at_most)

@@ -4,16 +4,19 @@
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pgm_dask.asking.distribution import Distribution
 from pgm_dask.asking.mixture import Mixture
 from pgm_dask.asking.model import Model
-from pgm_dask.columns.axis import family
+from pgm_dask.columns import summaries
+from pgm_dask.columns.axis import family, python_values
 from pgm_dask.columns.events import whole
-from pgm_dask.columns.variables import Labelled, Variable
+from pgm_dask.columns.variables import Gridded, Labelled, Variable
+from pgm_dask.core.arrays import Floats, normalised
 from pgm_dask.network.network_model import NetworkModel
 
 _LEAST_DRIFT = 0.03  # in probability, beyond sampling noise, which in a large table is next to nothing
@@ -53,9 +56,22 @@ def _drift(old: Variable, new: Variable) -> dict[str, Any] | None:
     return {"column": new.name, "in": max(drifts)[1], "distance": max(drifts)[0]} if drifts else None
 
 
-def own_distribution(variable: Variable) -> Distribution:
-    """That of its training rows, which a dependency network has too."""
-    return Distribution(whole(variable), variable.marginal(smooth=False))
+def own_quantiles(variable: Variable, shares: ArrayLike) -> list[Any]:
+    """Of a number's training rows, which a dependency network knows too."""
+    cells = np.tile(variable.marginal(smooth=False), (np.size(shares), 1))
+    return python_values(summaries.quantiles(whole(variable), cells, np.asarray(shares, float)))
+
+
+def own_cdf(variable: Variable, values: Sequence[Any]) -> Floats:
+    """The share of a number's training rows up to each value. An event for each would take most of a small run."""
+    cells = normalised(variable.counts[: variable.size - variable.null_is_state])
+    if not isinstance(variable, Gridded):
+        return np.append(0, cells.cumsum())[np.searchsorted(variable.means, np.array(values, float), "right")]
+    grid, positions = variable.grid, np.array([variable.axis.position(value) for value in values])
+    masses, own = cells[grid.cell_of] * np.exp(grid.log_shares), grid.segments(positions)
+    lows, tops = grid.lows[own], grid.step.edge_below(positions, inclusive=False) if grid.step else positions
+    inside = grid.share(own, lows, tops.clip(lows, grid.highs[own])) * (positions >= lows)
+    return np.asarray(masses.cumsum()[own] - masses[own] * (1 - inside))
 
 
 def null_counts(variable: Variable) -> dict[Any, int]:
@@ -82,7 +98,6 @@ def _between_shares(old: dict[Any, int], new: dict[Any, int]) -> tuple[float, fl
 
 def _between_cdfs(old: Variable, new: Variable) -> tuple[float, float]:
     """The Kolmogorov-Smirnov distance, and what noise alone seldom passes."""
-    both = [own_distribution(variable) for variable in (old, new)]
-    points = {one.quantile(float(share)) for one in both for share in QUANTILES}
-    distance = max(abs(both[0].cdf(point) - both[1].cdf(point)) for point in points)
+    points = [*own_quantiles(old, QUANTILES), *own_quantiles(new, QUANTILES)]
+    distance = float(np.abs(own_cdf(old, points) - own_cdf(new, points)).max())
     return distance, _KOLMOGOROV * math.sqrt(1 / _observed(old) + 1 / _observed(new))

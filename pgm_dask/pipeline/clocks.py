@@ -11,7 +11,7 @@ import pyarrow as pa
 from pgm_dask.columns.axis import SECONDS_PER_DAY, Axis, family
 from pgm_dask.columns.variables import FEW_VALUES, Variable
 from pgm_dask.core.arrays import Floats
-from pgm_dask.pipeline.changes import label_counts, own_distribution
+from pgm_dask.pipeline.changes import label_counts, own_quantiles
 
 # The name's last noun says what the column holds: order_month and day_of_week are parts of a date, day_rate is none.
 _CALENDAR_NAME = re.compile(
@@ -65,12 +65,11 @@ def has_leapt(variable: Variable, axis: Axis, new: Floats) -> bool:
 
 def _landmarks(variable: Variable, axis: Axis) -> list[float]:
     """Where its training rows begin, their median, and where they end."""
-    return [axis.position(own_distribution(variable).quantile(share)) for share in (0.001, 0.5, 0.999)]
+    return [axis.position(value) for value in own_quantiles(variable, [0.001, 0.5, 0.999])]
 
 
 def _some_values(variable: Variable) -> list[object]:
     if variable.kind == "categorical":
         counts = label_counts(variable)
         return sorted(counts, key=counts.__getitem__)[-_CALENDAR_VALUES:]
-    own = own_distribution(variable)
-    return [own.quantile(float(share)) for share in np.linspace(0.05, 0.95, 10)]
+    return own_quantiles(variable, np.linspace(0.05, 0.95, 10))

@@ -13,6 +13,13 @@ def project(tmp_path):
 
 
 @pytest.fixture
+def quick(project):
+    """With a model that takes next to no time, for tests that only move its bytes about, many times."""
+    project.configure("max_leaves = 2", kind="jpt", read='columns = ["sky", "wet"]')
+    return project
+
+
+@pytest.fixture
 def published(project):
     project.run()
     return project

@@ -1,4 +1,4 @@
-"""Runs a pipeline under faults, in a process of its own: `python -m tests.pipeline.faults FAULT FOLDER`.
+"""Runs a pipeline under faults, in a process of its own: `python -m tests.pipeline.faults FOLDER FAULT...`.
 
 FOLDER holds a project that has published once and has new data. Each trial works on a copy of its `models`.
 """
@@ -115,4 +115,6 @@ def full_disk(trials):
 
 
 if __name__ == "__main__":
-    {"kills": kills, "overlap": overlap, "full_disk": full_disk}[sys.argv[1]](Trials(sys.argv[2]))
+    prepared = Trials(sys.argv[1])
+    for fault in sys.argv[2:]:
+        {"kills": kills, "overlap": overlap, "full_disk": full_disk}[fault](prepared)

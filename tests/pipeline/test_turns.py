@@ -16,10 +16,10 @@ from tests.s3 import SECRET
 
 
 @pytest.fixture
-def remote(project, bucket, s3_options, monkeypatch):
+def remote(quick, bucket, s3_options, monkeypatch):
     monkeypatch.setenv("PGM_DASK_STORAGE_OPTIONS", json.dumps(s3_options))
-    project.file.write_text(project.file.read_text().replace('"models"', f'"{bucket}/models/"\nkeep = 2'))
-    return project
+    quick.file.write_text(quick.file.read_text().replace('"models"', f'"{bucket}/models/"\nkeep = 2'))
+    return quick
 
 
 def contents(s3, bucket):

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgm_dask.DataWarning")
 
 PRICE = pd.ArrowDtype(pa.decimal128(5, 2))
 LEARNERS = ["learn_bn", "learn_jpt"]
+SMALL = {"learn_bn": {"max_parents": 0}, "learn_jpt": {"max_leaves": 2}}  # where the columns are what is tested
 
 
 def clean_frame():
@@ -67,13 +68,17 @@ def as_dask(frame, folder):
     return dd.from_pandas(frame.astype({"day": pd.ArrowDtype(pa.date32())}), npartitions=7)
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.fixture(scope="module", params=LEARNERS)
+def learned(request, tmp_path_factory):
+    """A learner, and its model of the clean file."""
+    clean_frame().to_parquet(path := tmp_path_factory.mktemp("clean") / "clean.parquet")
+    return (learn := getattr(pgm, request.param)), learn(path)
+
+
 @pytest.mark.parametrize("untidy", [as_hive, as_drifting_files, as_csv, as_spreadsheet, as_dask])
-def test_an_untidy_copy_gives_the_clean_model(tmp_path, learner, untidy):
-    frame, learn = clean_frame(), getattr(pgm, learner)
-    frame.to_parquet(tmp_path / "clean.parquet")
-    (tmp_path / "copy").mkdir()
-    clean, other = learn(tmp_path / "clean.parquet"), learn(untidy(frame, tmp_path / "copy"))
+def test_an_untidy_copy_gives_the_clean_model(tmp_path, learned, untidy):
+    frame, (learn, clean) = clean_frame(), learned
+    other = learn(untidy(frame, tmp_path))
     assert {name: v.kind for name, v in other.variables.items()} == {n: v.kind for n, v in clean.variables.items()}
     pd.testing.assert_series_equal(other.log_likelihood(frame), clean.log_likelihood(frame), check_exact=True)
 
@@ -85,7 +90,7 @@ def test_the_files_of_other_writers_learn_or_have_nothing_to_learn(shared, learn
         table = pq.read_table(path, coerce_int96_timestamp_unit="us")
         try:
             with warnings.catch_warnings(action="error", category=RuntimeWarning):
-                model = getattr(pgm, learner)(path)
+                model = getattr(pgm, learner)(path, **SMALL[learner])
         except pgm.DataError as error:
             assert f"{path} has no usable column" in str(error)
             assert not any(map(is_usable, table.columns)), path

@@ -40,7 +40,7 @@ with Client(address, timeout=120) as client:
     print("ready", flush=True)
     input()
     client.register_plugin(Cut())
-    pgm.learn_bn(data, client=client).save(model)
+    pgm.learn_jpt(data, max_leaves=6, client=client).save(model)
     print(len(client.nthreads()), "worker left")
 """
 
@@ -94,4 +94,4 @@ def test_a_cut_link_changes_nothing_and_only_tls_faces_the_network(hosts, start,
         assert subprocess.run(hello, input=b"", capture_output=True, check=False).returncode != 0
 
     assert driver.communicate("\n")[0] == "1 worker left\n"
-    assert model.read_bytes() == on_threads["learn_bn"]
+    assert model.read_bytes() == on_threads["learn_jpt"]

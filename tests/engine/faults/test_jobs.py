@@ -42,7 +42,7 @@ def test_the_task_stream_shows_a_tree_for_each_column_counts_and_splits(two, lea
 
 
 def test_jobs_share_a_cluster_and_leave_nothing_on_it(two, learn, on_threads, until):
-    learners = ["learn_bn", "learn_jpt", "learn_bn"]
+    learners = ["learn_jpt", "learn_bn", "learn_jpt"]
     with Client(two.scheduler.address, set_as_default=False) as other, ThreadPoolExecutor(3) as pool:
         clients = two.client, two.client, other
         models = pool.map(lambda learner, client: learn(learner, client=client), learners, clients)

@@ -61,7 +61,7 @@ def test_a_frame_in_the_drivers_memory_outlives_all_workers(two, learn, rows):
             await two.add_worker()
 
     two.in_each_phase(replace_all)
-    assert learn("learn_bn", rows, client=two.client) == learn("learn_bn", rows)
+    assert learn("learn_jpt", rows[:20_000], client=two.client) == learn("learn_jpt", rows[:20_000])
     assert len(two.added) == 3
 
 
@@ -74,7 +74,7 @@ def test_a_worker_process_killed_while_it_holds_blocks(rig, learn, on_threads, s
             await rig.add_worker()
 
     rig.in_each_phase(kill)
-    assert learn("learn_bn", client=rig.client) == on_threads["learn_bn"]
+    assert learn("learn_jpt", client=rig.client) == on_threads["learn_jpt"]
     assert process.wait() == -signal.SIGKILL
 
 
