@@ -71,7 +71,7 @@ def learn_jpt(
         aims = [index[name] for name in named]
         table = coded(dataset, smooth)
         sample = sample_of(table, dataset.seed)
-        if (repooled := pooled(table, sample, aims or range(len(index)))) is not table:
+        if (repooled := pooled(table, sample, aims)) is not table:
             table, sample = repooled, sample_of(repooled, dataset.seed)
         plans = [Plan(stream(dataset.seed, f"tree {member}"), varied=ensemble > 1) for member in range(ensemble)]
         wishes = _Wishes(size, aims, {index[name]: weighed[name] for name in weighed}, smooth)

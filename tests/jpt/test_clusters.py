@@ -33,6 +33,20 @@ def test_labels_that_go_together_are_clusters(rng):
     assert len(pgm.learn_clusters(rows.apply(lambda column: rng.permutation(column))).leaves) == 1
 
 
+def test_classes_are_found_in_noisy_yes_no_columns(rng):
+    truth = rng.choice(3, 3000, p=[0.5, 0.3, 0.2])
+    chances = np.array([[0.1] * 10, [0.9] * 5 + [0.1] * 5, [0.9] * 10])
+    rows = pd.DataFrame(rng.random((3000, 10)) < chances[truth]).add_prefix("c")
+    rows = rows.astype("boolean").mask(rng.random(rows.shape) < 0.05)
+    assert adjusted_rand_score(truth, pgm.learn_clusters(rows).assign(rows)) > 0.55
+
+
+def test_pairs_of_columns_that_go_together_are_no_classes(rng):
+    coins = rng.random((3000, 4)) < 0.5
+    rows = pd.DataFrame(np.hstack([coins, coins ^ (rng.random((3000, 4)) < 0.1)])).add_prefix("c")
+    assert len(pgm.learn_clusters(rows).leaves) == 1
+
+
 def test_a_cluster_has_a_rule_a_path_and_a_profile(rng):
     rows = pd.DataFrame(rng.normal(size=(900, 3)), columns=["a", "b", "noise"])
     rows.loc[300:, "a"] += 30

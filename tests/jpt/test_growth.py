@@ -89,7 +89,8 @@ def test_thousands_of_labels_split_by_sets_and_do_not_take_over(rng, targets):
     assert (tree.predict(rows[18_000:], "y") - y[18_000:]).std() < 0.7
     conditions = tree.leaves["path"].explode()
     assert conditions.str.match(r"shop (not )?in \{").any()
-    assert conditions.str.startswith("noise").mean() < 0.05 < conditions.str.startswith("x").mean()
+    assert conditions.str.startswith("noise").mean() < 0.05
+    assert all("x" in tree.profile(leaf)["linked_to"]["y"] for leaf in tree.leaves.index)  # so x needs no split
 
 
 @pytest.mark.parametrize("learn", [pgm.learn_jpt, pgm.learn_clusters, lambda rows: pgm.learn_jpt(rows, smooth=False)])

@@ -1,8 +1,9 @@
-"""Counts a link's pairs of groups, and smooths the counts into its table; `learning.linking` calls it.
+"""Counts a link's pairs of groups, and smooths the counts into its table; `learning.link_fitting` calls it.
 
 A table starts from a mixture: a Gaussian copula, which holds a correlation at full strength in one number; the same
-link in the neighbouring leaves; and independence. The leaf's counts correct that start, each spread over the entries
-around it. How far they spread and how much the start weighs is chosen by leaving each row out in turn.
+link in the neighbouring leaves, or along a line; and independence. The leaf's counts correct that start, each spread
+over the entries around it.
+How far they spread and how much the start weighs is chosen by leaving each row out in turn.
 """
 
 from typing import NamedTuple
@@ -18,6 +19,7 @@ _STRENGTHS = tuple(0.003 * 3.0**step for step in range(14))  # and the rows that
 _USUAL_STRENGTH = 5.0
 _MOST_CORRELATION = 0.9995  # a ridge is then about as narrow as one of 250 groups
 _RAKES, _EM_STEPS = 3, 4  # both start near their ends, and the counts correct what is left
+_MOST_EM_STEPS = 24  # where the borrowed table is winning: EM is slow to drop a ridge that is merely too wide
 
 
 class Side(NamedTuple):
@@ -210,7 +212,9 @@ def _copula(parent: Side, child: Side, rho: float, work: _Work) -> None:
 def _mix(counts: Floats, shares: Floats, work: _Work) -> float:
     """Mixes the borrowed table and independence into the copula, with weights from EM. Returns the copula's."""
     start, borrowed, stray, lent = work.start, work.table, 0.02, 0.49
-    for _ in range(_EM_STEPS):
+    for step in range(_MOST_EM_STEPS):
+        if step >= _EM_STEPS and lent < 0.75:
+            break
         strays, lents, rows = 0.25, 1.0, 2.25  # imagined rows, so that no part's weight reaches zero
         for g in range(counts.shape[0]):
             for h in range(counts.shape[1]):

@@ -13,6 +13,7 @@ from pgm_dask.core.jit import inner, scratch_kernel
 # of a standard error. That is how a rare class keeps what marks it out.
 _CHANCE = 10.0
 _DAMPED_ROWS = 30  # fewer say little about how far their tail reaches
+_TILTS = 3  # each leaves a small part of the gap
 _WORK_ROWS = 4  # below the path: a prior, the node's own counts, and the two rows that are blurred
 _TINY = 1e-100  # keeps the decaying sums of a blur clear of subnormal floats, which are slow
 
@@ -115,7 +116,9 @@ def _walk(
             excess = _largest_chi_square(tally, prior, rows, len(positions) > 0) - _CHANCE
             worth = min(strength, rows / excess) if excess > 0 else strength
             if width > 0:
-                _spread(out, prior, joined, width, work)
+                # A kernel pulls toward the parent too, by its squared width times their distance.
+                own_width = min(width, rows**0.2 / excess**0.25) if excess > 0 else width
+                _spread(out, prior, joined, own_width, excess > 0, work)
             lift, unit = floor / base_mass, 1 / (rows + worth + floor)
             for i in range(size):
                 out[i] = (out[i] + worth * prior[i] + lift * base[i] * (prior[i] > 0)) * unit
@@ -185,8 +188,28 @@ def _blur(values: Floats, decay: float) -> None:
 
 
 @inner
-def _spread(counts: Floats, prior: Floats, joined: Bools, width: float, work: Floats) -> None:
-    """Replaces the counts by the prior times blurred counts over blurred prior: smooth, yet with the prior's detail."""
+def _tilt(masses: Floats, centre: float) -> float:
+    """One Newton step of an exponential tilt that moves the mean cell to `centre`. Returns the new total."""
+    total = first = second = 0.0
+    for i in range(len(masses)):
+        gap = i - centre
+        total, first, second = total + masses[i], first + masses[i] * gap, second + masses[i] * gap * gap
+    variance = second / total + 0.1  # about the centre, which shortens a long step
+    limit = min(1 / np.sqrt(variance), 50 / len(masses))
+    slope, total = max(min(-first / total / variance, limit), -limit), 0.0
+    factor, ratio = np.exp(-slope * centre), np.exp(slope)
+    for i in range(len(masses)):
+        masses[i] *= factor
+        total, factor = total + masses[i], factor * ratio
+    return total
+
+
+@inner
+def _spread(counts: Floats, prior: Floats, joined: Bools, width: float, is_apart: bool, work: Floats) -> None:
+    """Replaces the counts by the prior times blurred counts over blurred prior: smooth, yet with the prior's detail.
+
+    That pulls them toward the prior, which is undone for a node that `is_apart` from it.
+    """
     rows = total = first = second = 0.0
     for i in range(len(counts)):
         work[0, i], work[1, i] = counts[i] * joined[i], prior[i] * joined[i]
@@ -198,9 +221,11 @@ def _spread(counts: Floats, prior: Floats, joined: Bools, width: float, work: Fl
     decay = variance / (variance + 1 + np.sqrt(2 * variance + 1))  # that of a two-sided decay with this variance
     for _ in range(2):
         _blur(work, decay)
-    total = 0.0
+    total = centre = 0.0
     for i in range(len(counts)):
         work[0, i] *= prior[i] * joined[i] / work[1, i]
-        total += work[0, i]
+        total, centre = total + work[0, i], centre + counts[i] * joined[i] * i / rows
+    for _ in range(_TILTS * is_apart):
+        total = _tilt(work[0], centre)
     for i in range(len(counts)):
         counts[i] = work[0, i] * (rows / total) if joined[i] else counts[i]

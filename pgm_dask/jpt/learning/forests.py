@@ -1,6 +1,6 @@
 """Chooses a node's Chow-Liu forest, and how finely each variable is grouped in it.
 
-`residual_search` asks for it to learn what links cannot express, and `linking` to know which pairs to count.
+`residual_search` asks for it to learn what links cannot express, and `link_layouts` to know which pairs to count.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from pgm_dask.columns.binning import is_ordered
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
 from pgm_dask.jpt.kernels.pair_scores import Bins, correlations, grouped_bins, table_gains, tallied
+from pgm_dask.jpt.learning.growth import thinned
 from pgm_dask.jpt.learning.leaf_marginals import joined_cells, scaled_positions
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
@@ -34,7 +35,9 @@ _ANCESTOR_ROWS = 200  # an ancestor's rows count for at most so many of a node's
 _ANCESTOR_SHARE = 0.3  # and for this share of them, in the borders of its groups
 # A link to a target counts so many times: it bears on every prediction, and one between two others on almost none.
 _TARGET_FACTOR = 6.0
-_RARE_SHARE, _RARE_ROWS, _CLASS_BINS = 0.01, 128, 16  # see `some_rows`
+# A class is one of at most so many bins. It is rare below the first share, or the second if it is one of two: a leaf
+# of some hundred rows then has too few of it for a link. So many of its rows are enough to tell what marks it out.
+_CLASS_BINS, _RARE_SHARES, _RARE_ROWS = 16, (0.01, 0.05), 128
 
 
 class Forest(NamedTuple):
@@ -73,8 +76,8 @@ class ForestSearch:
         """About `most` of the rows, evenly spread, and more of each rare class, which they would all but miss."""
         if len(rows) <= most:
             return rows
-        rare = [_thinned(rows[is_rare[codes[v][rows]]], _RARE_ROWS) for v, is_rare in self.rare.items()]
-        return np.union1d(_thinned(rows, most), _thinned(np.concatenate([rows[:0], *rare]), most // 4))
+        rare = [thinned(rows[is_rare[codes[v][rows]]], _RARE_ROWS) for v, is_rare in self.rare.items()]
+        return np.union1d(thinned(rows, most), thinned(np.concatenate([rows[:0], *rare]), most // 4))
 
     def gains(self, codes: Codes) -> PairGains:
         """From (variables, rows) codes, in time proportional to pairs times rows."""
@@ -155,7 +158,8 @@ def forest_search(sample: CodedTable, targets: list[int]) -> ForestSearch:
         own = scaled_positions(variable)
         positions[v, binning.of_cell[: len(own)]] = own
         shares = binning.totals(variable.counts) / max(variable.counts.sum(), 1)
-        if binning.size <= _CLASS_BINS and (is_rare := (shares > 0) & (shares < _RARE_SHARE)).any():
+        is_rare = (shares > 0) & (shares < _RARE_SHARES[int(np.count_nonzero(shares) == 2)])
+        if binning.size <= _CLASS_BINS and is_rare.any():
             rare[v] = np.append(is_rare, False)
     bins = Bins(sample.sizes, np.array([is_ordered(variable) for variable in schema]), apart, positions)
     search = ForestSearch(
@@ -175,14 +179,6 @@ def normal_scores(tally: Floats) -> Floats:
 
 
 _NORMAL_SCORES = ndtri(np.linspace(1e-4, 1 - 1e-4, 4097))
-
-
-def _thinned(rows: Ints, most: int) -> Ints:
-    """One row from each of `most` equal stretches, at places that are in step with no period."""
-    if len(rows) <= most:
-        return rows
-    firsts = np.arange(most + 1) * len(rows) // most
-    return np.asarray(rows[firsts[:-1] + (np.arange(most) * 0.6180339887 % 1 * np.diff(firsts)).astype(np.intp)])
 
 
 def _pairs_from(firsts: Ints, variables: int) -> Ints:

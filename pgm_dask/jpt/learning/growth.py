@@ -128,6 +128,14 @@ def sorted_rows(block: Block, tree: GrownTree, before: SortedRows | None = None)
     return SortedRows(order, tree.grouped(block, order, before.bounds if before else None)[0])
 
 
+def thinned(rows: Ints, most: int) -> Ints:
+    """One row from each of `most` equal stretches, at places that are in step with no period."""
+    if len(rows) <= most:
+        return rows
+    firsts = np.arange(most + 1) * len(rows) // most
+    return np.asarray(rows[firsts[:-1] + (np.arange(most) * 0.6180339887 % 1 * np.diff(firsts)).astype(np.intp)])
+
+
 def grow(sample: CodedTable, search: Search, plans: Sequence[Plan], limits: Limits) -> list[GrownTree]:
     """A tree for each plan, side by side. `sample` is one block, which stays on the workers."""
     runner, trees = sample.runner, [_root(plan, sample) for plan in plans]

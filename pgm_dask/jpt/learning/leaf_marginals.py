@@ -1,6 +1,6 @@
 """Turns one variable's counts in the leaves into its `Pieces`, for `leaves`: smoothed, compressed, and raked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints, normalised, offsets
 from pgm_dask.jpt.kernels.knots import linear_pieces
 from pgm_dask.jpt.kernels.smoothing import Cells, Counts, Smoother, Smoothing, Walk
+from pgm_dask.jpt.learning.means import keeping_means
 from pgm_dask.jpt.partition import Partition
 from pgm_dask.jpt.pieces import Pieces
 
 _CELLS_AT_ONCE = 2**18
 _PIECE_LOSS = 3e-4  # nats a row that one piece of a smoothed CDF may lose: about 0.003 for a whole variable
 _RAW_PIECE_LOSS = 2.0  # nats over all of a leaf's rows: without smoothing, a finer fit would follow the noise
+_TAIL_PIECE_LOSS = 0.05  # the same in a heavy tail: a piece then moves the mean by a tenth of its error at most
 _FEW_LABELS = 64  # up to this many, each is stored
 _LABELS_STORED = 2**21  # beyond it, at most this many over all leaves
 _TELLING_RATIO = 1.5  # and only those whose share differs from the whole table's by this factor
@@ -80,7 +82,7 @@ def cells_of(index: int, variable: Variable, binning: Binning, counts: Counts, s
 
 def fit_pieces(
     index: int, variable: Variable, binning: Binning, walk: Walk, counts: Counts, smoothing: Smoothing | None,
-    tails: Sequence[tuple[Floats, Counts]] = (),
+    tails: Mapping[int, tuple[Floats, Counts]],
 ) -> Pieces:  # fmt: skip
     """Without smoothing, a leaf has its own frequencies, or its parent's if it never saw the variable.
 
@@ -103,6 +105,9 @@ def fit_pieces(
             masses = np.where(rows[leaves, None] > 0, own, masses)
         if isinstance(variable, Gridded):
             losses = np.full(len(masses), _PIECE_LOSS) if smoothing else _RAW_PIECE_LOSS / np.maximum(rows[leaves], 1)
+            if smoothing and index in tails:
+                masses = _with_own_means(masses, _dense(counts, leaf_ranges[leaves], variable.size), layout.positions)
+                losses = np.minimum(losses, _TAIL_PIECE_LOSS / np.maximum(rows[leaves], 1))
             dense = linear_pieces(masses, layout.base, layout.joined, layout.positions, losses)
         elif smoothing and variable.size > _FEW_LABELS:
             dense = _pooled(masses, layout.base, len(leaf_ranges) / _LABELS_STORED)
@@ -130,10 +135,17 @@ def heavy_tails(schema: Schema) -> dict[int, Floats]:
     return {index: scaled_positions(schema[index]) for index in heavy[:_MOST_TAILS]}
 
 
-def _tail_factors(own: Floats, leaf_ranges: Ints, tails: Sequence[tuple[Floats, Counts]]) -> Floats:
+def _with_own_means(masses: Floats, counts: Floats, positions: Floats) -> Floats:
+    """None, which may follow the numbers, keeps its share."""
+    numbers = slice(len(positions))
+    kept = keeping_means(masses[:, numbers], counts[:, numbers], positions)
+    return np.hstack([kept * masses[:, numbers].sum(axis=1, keepdims=True), masses[:, len(positions) :]])
+
+
+def _tail_factors(own: Floats, leaf_ranges: Ints, tails: Mapping[int, tuple[Floats, Counts]]) -> Floats:
     """(leaves, labels) factors, from the labels' `own` counts in that shape."""
     factors = np.ones(own.shape)
-    for positions, counts in tails:
+    for positions, counts in tails.values():
         rows = _dense(counts, leaf_ranges, len(positions) + 1)[:, :-1]  # None may follow the numbers
         means = rows @ positions / np.maximum(rows.sum(axis=1), 1)
         factors = np.minimum(factors, damping(means, own.T).T)

@@ -17,7 +17,8 @@ from pgm_dask.jpt.learning.forests import Forest, ForestSearch
 from pgm_dask.jpt.learning.growth import GrownTree, sorted_rows
 from pgm_dask.jpt.learning.leaf_counts import LeafCounts, count_leaves
 from pgm_dask.jpt.learning.leaf_marginals import fit_pieces, heavy_tails, walk_of
-from pgm_dask.jpt.learning.linking import Layout, fit_links, joined_links, lay_out_links
+from pgm_dask.jpt.learning.link_fitting import fit_links, joined_links
+from pgm_dask.jpt.learning.link_layouts import Layout, lay_out_links
 from pgm_dask.jpt.links import Links
 from pgm_dask.jpt.pieces import Pieces
 from pgm_dask.learning.blocks import Block
@@ -90,7 +91,7 @@ def _fit_variable(
     index: int, variable: Variable, binning: Binning, walk: Walk, counts: LeafCounts, smoothing: Smoothings,
     tails: dict[int, Floats],
 ) -> Pieces:  # fmt: skip
-    own, others = smoothing[index] if smoothing else None, [(tails[v], counts.of(v)) for v in tails]
+    own, others = smoothing[index] if smoothing else None, {v: (tails[v], counts.of(v)) for v in tails}
     return fit_pieces(index, variable, binning, walk, counts.of(index), own, others)
 
 

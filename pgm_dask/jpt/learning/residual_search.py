@@ -6,7 +6,7 @@ those that point away from it, and a dependence that runs along the links gains 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ _ROOT_ROWS, _FEWEST_SCORED_ROWS = 40_000, 1024  # are scored at each depth, shar
 _LABEL_TERMS = 8  # a variable's commonest labels each have a term
 # The best of many cuts gains by chance about so many standard deviations, plus so many times its heaviest term.
 _CHANCE_ERRORS, _CHANCE_TERMS = 3.0, 4.0
+_CLASS_SHARE = 0.25  # a gain grows with p(1 - p) of the sides' shares, and this is its largest
+_SURE_LINK = 10.0  # nats, which chance gives one pair in some hundred thousand
+
+
+class _Node(NamedTuple):
+    scored: Ints  # rows
+    forest: Forest
+    strongest: Floats  # by variable: the nats of its best pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,26 +49,26 @@ class ResidualSearch:
     def surrogate_candidates(self) -> Ints:
         return self.plain.surrogate_candidates
 
-    def prepare(self, block: Block, front: Front) -> list[tuple[Ints, Forest]]:
-        """For each node, the rows to score and their forest."""
+    def prepare(self, block: Block, front: Front) -> list[_Node]:
         prepared = []
         for rows in front.rows():
             scored = self.forests.some_rows(
                 block.codes, rows, max(_FEWEST_SCORED_ROWS, _ROOT_ROWS * len(rows) // len(front.order))
             )
             gains = self.forests.gains(block.codes.take(scored, axis=1))
-            prepared.append((scored, self.forests.best(gains, len(scored), 2**31)))
+            strongest = np.zeros(len(block.codes))
+            np.maximum.at(strongest, self.forests.pairs, gains.nats[:, None])
+            prepared.append(_Node(scored, self.forests.best(gains, len(scored), 2**31), strongest))
         return prepared
 
-    def best(
-        self, block: Block, front: Front, candidates: Ints, prepared: list[tuple[Ints, Forest]]
-    ) -> tuple[Floats, Ints, Bools]:
+    def best(self, block: Block, front: Front, candidates: Ints, prepared: list[_Node]) -> tuple[Floats, Ints, Bools]:
         count, rules = len(prepared), self.plain.rules(candidates, front.min_leaf)._replace(margin=0.0, most_a_row=1.0)
         gains, variables, sides = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
         relative = self.plain.weights / max(self.plain.weights.max(), 1e-300)
-        for node, (rows, (scored, forest)) in enumerate(zip(front.rows(), prepared, strict=True)):
+        for node, (rows, (scored, forest, strongest)) in enumerate(zip(front.rows(), prepared, strict=True)):
             codes = block.codes.take(scored, axis=1)
-            terms, weights, links, is_upward = self._terms(tallied(codes, rules.sizes), forest, front)
+            tally = tallied(codes, rules.sizes)
+            terms, weights, links, is_upward = self._terms(tally, forest, front)
             dense, left = residuals(codes, rules.sizes, forest.groups, terms)
             # Near-copies have little left, yet would gain as much from their tenth split as from their first.
             weights = weights * relative[terms.variable] * left / 2
@@ -68,17 +76,32 @@ class ResidualSearch:
             found, ways = candidate_splits(block.codes, rules, rows, scored, dense, scales)
             # Under chance a gain is a weighted sum of chi-squares, with this mean and spread, at the best of many cuts.
             found -= scales.sum(axis=1)
+            spread, heaviest = np.sqrt(2 * (scales**2).sum(axis=1)), scales.max(axis=1, initial=0)
+            sure = found - _CHANCE_ERRORS * spread - _CHANCE_TERMS * heaviest
+            for i in np.flatnonzero((found > -np.inf) & np.isin(candidates, list(self.forests.rare))):
+                v = candidates[i]
+                # A rare flag's link would not outlast the splits to come, so it counts toward this one.
+                sure[i] = max(sure[i], strongest[v] - _SURE_LINK if np.count_nonzero(tally[v]) == 2 else -np.inf)
+                found[i] = max(found[i], sure[i] * self._rarity(v, tally[v], ways[i]))
             if self.beyond_chance:
-                chance = _CHANCE_ERRORS * np.sqrt(2 * (scales**2).sum(axis=1)) + _CHANCE_TERMS * scales.max(
-                    axis=1, initial=0
-                )
-                found[found < chance] = -np.inf
+                found[sure < 0] = -np.inf
             found = np.where(
                 found > -np.inf, (found * front.factors[node, candidates] / len(scored)).clip(LEAST_GAIN), found
             )
             best = found.argmax()
             gains[node], variables[node], sides[node] = found[best], candidates[best], ways[best]
         return gains, variables, sides
+
+    def _rarity(self, variable: int, tally: Floats, goes_right: Bools) -> float:
+        """For a split that sets rare classes apart: how many times more it would gain if they were common.
+
+        By its few rows alone it would come last, when other splits had scattered them beyond recognition.
+        """
+        is_rare = self.forests.rare[variable]
+        for side in (tally * goes_right, tally * ~goes_right):
+            if side.any() and is_rare[np.flatnonzero(side)].all():
+                return float(_CLASS_SHARE * tally.sum() / side.sum())
+        return 1.0
 
     def _terms(self, tally: Floats, forest: Forest, front: Front) -> tuple[Terms, Floats, Ints, Bools]:
         """The terms; and for each its weight, the lower end of its link, and whether it is about the upper end.

@@ -7,18 +7,21 @@ import numpy as np
 
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.jpt.learning.growth import Front
+from pgm_dask.jpt.learning.growth import Front, thinned
 from pgm_dask.jpt.learning.impurity import MOST_IMPURITY_VARIABLES, Criterion, ImpuritySearch, impurity_search
+from pgm_dask.jpt.learning.latent_classes import class_chances, class_split
 from pgm_dask.jpt.learning.modes import deepest_valley, two_modes
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
+_CLASS_ROWS, _MOST_CLASS_VARIABLES = 2**12, 256  # that classes are fitted on; the smallest cluster then has 40 rows
+
 
 @dataclass(frozen=True, eq=False)
 class SeparationSearch:
-    """A number splits between two modes. Labels split if that explains as much as one whole other column."""
+    """A number splits between two modes. Labels split between latent classes, or to explain a whole number's worth."""
 
-    prepares: ClassVar[bool] = False
+    prepares: ClassVar[bool] = True
 
     candidates: Ints
     surrogate_candidates: Ints
@@ -26,18 +29,33 @@ class SeparationSearch:
     numbers: dict[int, Variable]  # those that have a shape
     bins: dict[int, Ints]  # of their cells
 
+    def prepare(self, block: Block, front: Front) -> list[tuple[Ints, Floats | None]]:
+        """For each node, some rows and their chances of a class."""
+        labels = np.setdiff1d(self.candidates, list(self.numbers))
+        labels, prepared = thinned(labels, _MOST_CLASS_VARIABLES), []
+        for rows in front.rows():
+            some, is_open = thinned(rows, _CLASS_ROWS), len(labels) and len(rows) >= 2 * front.min_leaf
+            codes, sizes = block.codes[np.ix_(labels, some)], self.by_labels.sizes[labels]
+            prepared.append((some, class_chances(codes, sizes) if is_open else None))
+        return prepared
+
     def best(self, block: Block, front: Front, candidates: Ints, prepared: list[Any]) -> tuple[Floats, Ints, Bools]:
-        order, bounds, min_leaf = front.order, front.bounds, front.min_leaf
+        bounds, min_leaf = front.bounds, front.min_leaf
         labels = candidates[~np.isin(candidates, list(self.numbers))]
-        falls, variables, sides = self.by_labels.best(block, front, labels, [])
-        counted = min(len(self.candidates), MOST_IMPURITY_VARIABLES)
-        explained = counted * (
-            falls - 2 / np.maximum(bounds[:, 1] - bounds[:, 0], 1)
-        )  # less twice what chance explains
-        gains = 1 - 1 / np.maximum(explained, 1)
-        for node, (first, end) in enumerate(bounds):
-            for variable in np.setdiff1d(candidates, labels):
-                gain, goes_right = self._cut(variable, block.cells(variable)[order[first:end]], min_leaf)
+        falls, variables, sides = self.by_labels.best(block, front, labels if self.numbers else labels[:0], [])
+        by_chance = 2 / np.maximum(bounds[:, 1] - bounds[:, 0], 1)  # twice what it explains
+        gains = 1 - 1 / np.maximum(np.clip(len(self.numbers), 1, MOST_IMPURITY_VARIABLES) * (falls - by_chance), 1)
+        for node, (rows, (some, chances)) in enumerate(zip(front.rows(), prepared, strict=True)):
+            for variable in candidates.tolist():
+                if variable in self.numbers:
+                    gain, goes_right = self._cut(variable, block.cells(variable)[rows], min_leaf)
+                elif chances is not None:
+                    codes, size = block.codes[variable], self.by_labels.sizes[variable]
+                    gain, goes_right = class_split(codes[some], size, chances)
+                    right = np.count_nonzero(goes_right[codes[rows]])
+                    gain *= min(right, np.count_nonzero(codes[rows] < size) - right) >= min_leaf
+                else:
+                    continue
                 if (gain, -variable) > (gains[node], -variables[node]):
                     gains[node], variables[node], sides[node] = gain, variable, goes_right
         return gains, variables, sides
@@ -58,8 +76,9 @@ class SeparationSearch:
 
 
 def separation_search(table: CodedTable) -> SeparationSearch:
-    by_labels = impurity_search(table, [], {}, Criterion(own_weight=0.0, power=0.0))
     numbers = {v: variable for v, variable in enumerate(table.schema) if _has_shape(variable)}
+    weights = {v: float(v in numbers or not numbers) for v in range(len(table.schema))}
+    by_labels = impurity_search(table, [], weights, Criterion(own_weight=0.0, power=0.0))
     bins = {v: table.binnings[v].of_cell[: len(variable.means)] for v, variable in numbers.items()}
     return SeparationSearch(by_labels.candidates, by_labels.surrogate_candidates, by_labels, numbers, bins)
 

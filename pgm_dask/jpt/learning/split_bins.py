@@ -32,16 +32,22 @@ _DECIDED = 0.8  # a label decides a partner, as a product does its brand, if so 
 _MOST_ENTRIES = 2**23  # of labels by such a partner's labels
 
 
-def pooled(table: CodedTable, sample: CodedTable, partners: Sequence[int]) -> CodedTable:
-    """The table with new bins for such columns, or the table itself if no partner tells their labels apart."""
+def pooled(table: CodedTable, sample: CodedTable, targets: Sequence[int]) -> CodedTable:
+    """The table with new bins for such columns, or the table itself if no partner tells their labels apart.
+
+    A column's partners are the targets; for a target, or without any, they are all other columns.
+    """
     schema, runner = table.schema, table.runner
     crowded = [v for v, variable in enumerate(schema) if not is_ordered(variable) and variable.size > MAX_LEVELS]
     if not crowded:
         return table
-    coarse = {v: levels(schema[v], _NUMBER_BINS if is_ordered(schema[v]) else _LABEL_BINS) for v in partners}
-    fine = {v: table.binnings[v] for v in partners if not is_ordered(schema[v]) and schema[v].size > _LABEL_BINS}
+    coarse = {v: levels(own, _NUMBER_BINS if is_ordered(own) else _LABEL_BINS) for v, own in enumerate(schema)}
+    fine = {v: table.binnings[v] for v, own in enumerate(schema) if not is_ordered(own) and own.size > _LABEL_BINS}
     shared = runner.share((coarse, fine))
-    tasks = [runner.task("pool", _pools, *sample.blocks, v, schema[v], shared) for v in crowded]
+    tasks = [
+        runner.task("pool", _pools, *sample.blocks, v, schema[v], shared, [] if v in targets else targets)
+        for v in crowded
+    ]
     found = {v: binning for v, binning in zip(crowded, runner.compute(tasks, "Pooling labels"), strict=True) if binning}
     if not found:
         return table
@@ -49,7 +55,9 @@ def pooled(table: CodedTable, sample: CodedTable, partners: Sequence[int]) -> Co
     return replace(table.map("code", _recoded, runner.share(found), label="Pooling labels"), binnings=binnings)
 
 
-def _pools(block: Block, index: int, variable: Variable, partners: tuple[_Partners, _Partners]) -> Binning | None:
+def _pools(
+    block: Block, index: int, variable: Variable, partners: tuple[_Partners, _Partners], only: Sequence[int]
+) -> Binning | None:
     """A partner with many labels is read in full if this variable decides it, and then gets a pool for each."""
     cells, labels, (coarse, fine) = block.cells(index), variable.size - variable.null_is_state, partners
     seen = np.bincount(cells, minlength=labels)[:labels]
@@ -60,7 +68,8 @@ def _pools(block: Block, index: int, variable: Variable, partners: tuple[_Partne
 
     def profiles(binnings: _Partners) -> Iterator[Ints]:
         for other, binning in binnings.items():
-            if other != index and (binnings is coarse or len(present) * binning.size <= _MOST_ENTRIES):
+            is_partner = other in only if only else other != index
+            if is_partner and (binnings is coarse or len(present) * binning.size <= _MOST_ENTRIES):
                 yield cross_counts(rows, len(present), binning.codes[block.cells(other)], binning.size)
 
     decided = heapq.nlargest(1, filter(_is_decided, profiles(fine)), key=lambda profile: profile.shape[1])

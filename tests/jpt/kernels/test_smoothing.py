@@ -52,3 +52,11 @@ def test_leaves_and_scores_match_dense_matrices(smoothing):
     logs = np.log(np.where(expected > 0, expected, 1))
     scores = [held_dense[first:end].sum(axis=0) @ row for (first, end), row in zip(WALK.leaf_ranges, logs, strict=True)]
     assert smoother.scores(smoothing, held, np.ones(5, bool)) == pytest.approx(scores)
+
+
+def test_a_node_unlike_its_parent_keeps_its_mean():
+    dense = np.zeros((3, CELLS), int)
+    dense[0, :35], dense[1, 24:32], dense[2, 35:] = 60, 5, 60
+    counts = Counts(offsets((dense > 0).sum(axis=1)), np.nonzero(dense)[1].astype(np.int32), dense[dense > 0])
+    (masses,) = Smoother(WALK, LAYOUT, counts).leaves(Smoothing(1000.0, 4.0), 3)
+    assert masses[1] @ np.arange(CELLS) == pytest.approx(27.5, abs=0.5)  # its parent's is 17

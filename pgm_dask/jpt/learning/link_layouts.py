@@ -1,0 +1,63 @@
+"""Decides on the sample each leaf's forest and groups, and what it borrows. `leaf_counts` then counts all rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm_dask.core.arrays import Ints
+from pgm_dask.jpt.kernels.link_tables import count_pairs
+from pgm_dask.jpt.learning.forests import Forest, ForestSearch, PairGains
+from pgm_dask.jpt.learning.growth import GrownTree, SortedRows
+from pgm_dask.jpt.partition import Partition
+from pgm_dask.learning.blocks import Block
+
+_SCORED_ROWS = 2**12  # of a leaf, for its forest: a correlation of 0.05 then shows
+_MOST_ENTRIES = 2**21  # in all tables, 8 MB: half is shared out evenly among the leaves, and half by their rows
+# A leaf borrows from the rows of an ancestor, this many for each of its own, within limits. A larger leaf needs none.
+_LENDERS_A_ROW, _FEWEST_LENDERS, _MOST_LENDERS = 8, 500, 3000
+
+
+class Layout(NamedTuple):
+    """A leaf's links before they are counted."""
+
+    forest: Forest
+    lent: Ints | None  # the same tables' counts in the neighbouring leaves
+
+
+def lay_out_links(
+    block: Block, tree: GrownTree, rows: SortedRows, search: ForestSearch, leaves: Ints, scale: float
+) -> list[Layout]:
+    """For some neighbouring leaves. `scale` is how many rows of the table a row of the block stands for."""
+    partition, (order, bounds), layouts = tree.partition, rows, []
+    counts, known = bounds[:, 1] - bounds[:, 0], dict[int, tuple[Ints, PairGains]]()
+    entries = _MOST_ENTRIES // 2 * (1 / len(partition.leaves) + counts / counts[0])
+    for node in partition.leaves[leaves].tolist():
+        own = order[slice(*bounds[node])]
+        gains = search.gains(block.codes.take(search.some_rows(block.codes, own, _SCORED_ROWS), axis=1))
+        above = node
+        while above and counts[above] - len(own) < min(_LENDERS_A_ROW * len(own) + _FEWEST_LENDERS, _MOST_LENDERS):
+            above = int(partition.parent[above])
+        if above == node or len(own) * scale > _MOST_LENDERS:
+            layouts.append(Layout(search.best(gains, len(own) * scale, entries[node]), None))
+            continue
+        if above not in known:
+            some = search.some_rows(block.codes, np.sort(order[slice(*bounds[above])]), _MOST_LENDERS)
+            known[above] = some, search.gains(block.codes.take(some, axis=1))
+        some, around = known[above]
+        box = _box(partition, node, len(block.codes))
+        forest = search.best(gains, len(own) * scale, entries[node], around._replace(tally=around.tally * box))
+        inside = np.where(box, forest.groups, forest.sizes[:, None]).astype(np.uint8)
+        others = np.setdiff1d(some, own, assume_unique=True)
+        layouts.append(Layout(forest, count_pairs(block.codes, others, forest.parents, forest.sizes, inside)))
+    return layouts
+
+
+def _box(partition: Partition, node: int, variables: int) -> np.ndarray:
+    """(variables, 256): the codes that the splits above the node allow."""
+    box = np.ones((variables, 256), bool)
+    while node:
+        parent = partition.parent[node]
+        sides = partition.goes_right[parent]
+        box[partition.variable[parent], : len(sides)] &= sides == (node % 2 == 0)
+        node = parent
+    return box

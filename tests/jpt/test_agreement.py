@@ -1,0 +1,59 @@
+"""A default tree's answers beside plain counts of its rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pgm_dask as pgm
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_group_keeps_its_mean_beside_a_long_tail(seed):
+    rng = np.random.default_rng(seed)
+    is_firm = rng.random(20_000) < 0.05
+    amount = np.where(is_firm, rng.lognormal(10, 2.5, 20_000), rng.lognormal(3, 1, 20_000)).round(2)
+    rows = pd.DataFrame({"payer": np.where(is_firm, "firm", "person"), "amount": amount})
+    tree = pgm.learn_jpt(rows)
+    for payer, own in rows.groupby("payer").amount:
+        assert tree.posterior("amount", given={"payer": payer}).mean() == pytest.approx(own.mean(), abs=own.sem())
+
+
+def test_a_stay_seldom_ends_before_it_starts(rng):
+    start = rng.integers(700, size=3000)
+    made = pgm.learn_jpt(pd.DataFrame({"start": start, "end": start + rng.integers(2, 16, 3000)})).sample(5000)
+    assert (made.end < made.start).mean() < 0.025 and (made.end - made.start).between(-5, 22).mean() > 0.99
+
+
+@pytest.mark.parametrize("options", [{}, {"ensemble": 2}, {"targets": ["brand"]}, {"targets": ["product"]}], ids=str)
+def test_a_product_decides_its_brand(rng, options):
+    product = rng.integers(1000, size=20_000)
+    rows = pd.DataFrame({"product": product.astype(str), "brand": (product % 100).astype(str)})
+    model = pgm.learn_jpt(rows, **options)
+    made = model.sample(2000).astype(int)
+    assert (made["product"] % 100 == made.brand).mean() > 0.99
+    assert (model.predict(rows[:2000], "brand") == rows.brand[:2000]).all()
+
+
+def test_labels_are_pooled_by_a_partner_that_comes_late_in_a_wide_table(rng):
+    shop = rng.integers(600, size=6000)
+    rows = pd.DataFrame(rng.random((6000, 100)) < 0.5).add_prefix("a").assign(shop=shop.astype(str), zone=shop % 2 == 0)
+    tree = pgm.learn_jpt(rows)
+    assert (tree.predict(rows[:500], "zone") == rows.zone[:500]).mean() > 0.98
+
+
+@pytest.mark.parametrize("targets", [None, ["fraud"]])
+def test_a_rare_class_keeps_what_marks_it_out(rng, targets):
+    fraud, base = np.arange(20_000) < 40, rng.normal(size=(20_000, 1))
+    rows = pd.DataFrame(base + rng.normal(size=(20_000, 6))).add_prefix("x").assign(fraud=fraud)
+    rows.loc[fraud, ["x0", "x1", "x2"]] += [4, -4, 3]
+    tree = pgm.learn_jpt(rows, targets=targets)
+    for name in ("x0", "x1", "x2"):
+        own = rows.loc[fraud, name]
+        assert tree.posterior(name, given={"fraud": True}).mean() == pytest.approx(own.mean(), abs=0.4)
+
+
+def test_a_rule_names_a_fleet_and_not_its_tail_numbers(rng):
+    plane = rng.integers(2000, size=20_000)
+    seats = 100 + 80 * (plane % 4 < 2) + rng.normal(size=20_000) * 10
+    rows = pd.DataFrame({"a_plane": plane.astype(str), "fleet": np.array(list("abcd"))[plane % 4], "seats": seats})
+    assert pgm.learn_jpt(rows, targets=["seats"], max_leaves=2).leaves["rule"].str.startswith("fleet").all()
