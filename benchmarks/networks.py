@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
@@ -179,11 +179,11 @@ def skeleton_f1(learned: Iterable[Edge], true: Iterable[Edge]) -> float:
     return 2 * len(ours & theirs) / (len(ours) + len(theirs))
 
 
-def side_by_side(columns: int, rows: int) -> tuple[Path, list[Edge]]:
-    """A wide Parquet file of independent samples from the eight networks in turn, and its true edges."""
-    path, members, edges, width = SCRATCH / f"wide-{columns}-{rows}.parquet", [], [], 0
+def side_by_side(columns: int, rows: int, names: Sequence[str] = EIGHT) -> tuple[Path, list[Edge]]:
+    """A wide Parquet file of independent samples from these networks in turn, and its true edges."""
+    path, members, edges, width = SCRATCH / f"wide-{names[0]}-{columns}-{rows}.parquet", [], [], 0
     while width < columns:
-        members.append(network := load(EIGHT[len(members) % len(EIGHT)]))
+        members.append(network := load(names[len(members) % len(names)]))
         width += len(network.states)
         edges += [(f"{a}_{len(members)}", f"{b}_{len(members)}") for a, b in network.edges]
     if not path.exists():

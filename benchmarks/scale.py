@@ -26,6 +26,7 @@ class Run(NamedTuple):
     restarts: int
     edges: list[networks.Edge]
     leaves: int
+    stored: int  # bytes of the model file
 
     def cells(self) -> tuple[str, str, str]:
         worker = megabytes(self.worker) if self.worker else "threads"
@@ -41,15 +42,19 @@ def warm_up(learner: str) -> None:
     getattr(pgm, learner)(networks.load("alarm").parquet(10_000), progress=False)
 
 
-def measured(learner: str, data: Path) -> Run:
-    seconds, model = timed(getattr(pgm, learner), data, progress=False)
+def measured(learner: str, data: Path, **settings: Any) -> Run:
+    seconds, model = timed(getattr(pgm, learner), data, progress=False, **settings)
+    peak = peak_memory()
+    with tempfile.NamedTemporaryFile(dir=SCRATCH) as file:
+        model.save(file.name)
+        stored = Path(file.name).stat().st_size
     edges, leaves = (list(model.graph.edges), 0) if learner == "learn_bn" else ([], len(model.leaves))
-    return Run(seconds, peak_memory(), None, 0, edges, leaves)
+    return Run(seconds, peak, None, 0, edges, leaves, stored)
 
 
-def on_threads(learner: str, data: Path) -> Run:
+def on_threads(learner: str, data: Path, settings: dict[str, Any] | None = None) -> Run:
     warm_up(learner)
-    return measured(learner, data)
+    return measured(learner, data, **settings or {})
 
 
 def forget_peak() -> None:
@@ -86,15 +91,37 @@ def long(_: Path, options: Namespace) -> None:
     shutil.rmtree(whole)
 
 
+def billion(folder: Path, options: Namespace) -> None:
+    """Links to the files of 10 million rows, on threads."""
+    parts = sorted(isolated(networks.load("alarm").parquet, 10_000_000 // options.shrink).glob("*.parquet"))
+    for copies in 10, 100:
+        (folder / str(copies)).mkdir()
+        for number, part in enumerate(parts * copies):
+            (folder / str(copies) / f"part-{number:05}.parquet").hardlink_to(part)
+    for learner in "learn_bn", "learn_jpt":
+        tenth, whole = (isolated(on_threads, learner, folder / copies) for copies in ("10", "100"))
+        growth = whole.seconds / tenth.seconds
+        note = f"{whole.size()}; {growth:.1f} times the {duration(tenth.seconds)} of a tenth"
+        row(f"`{learner}`, {10**9 // options.shrink:,} x 37", *whole.cells(), note, verdict("≤ 12 times", growth <= 12))
+
+
+def open_size(_: Path, options: Namespace) -> None:
+    path = isolated(networks.load("alarm").parquet, rows := 10_000_000 // options.shrink)
+    default, given = (isolated(on_threads, "learn_jpt", path, settings) for settings in ({}, {"min_leaf": 0.01}))
+    ratio = default.seconds / given.seconds
+    note = f"{default.size()}; {ratio:.1f} times the time of `min_leaf=0.01`"
+    row(f"`learn_jpt`, {rows:,} x 37", *default.cells(), note, verdict("≤ 3 times", ratio <= 3))
+
+
 def wide(_: Path, options: Namespace) -> None:
-    columns, rows = 2_000 // options.shrink, 100_000 // options.shrink
-    path, truth = networks.side_by_side(columns, rows)
+    columns, rows = 10_000 // options.shrink, 20_000
+    path, truth = isolated(networks.side_by_side, columns, rows, ["insurance"])
     try:
         run = isolated(on_threads, "learn_bn", path)
     finally:
         path.unlink()
-    note = f"{run.size()}, skeleton F1 {networks.skeleton_f1(run.edges, truth):.3f}"
-    target = verdict("under 10 minutes and 4 GB", run.seconds < 600 and run.driver < 4e9)
+    note = f"{run.size()}, skeleton F1 {(f1 := networks.skeleton_f1(run.edges, truth)):.3f}, {megabytes(run.stored)}"
+    target = verdict("4 GB, a model under 100 MB, F1 0.9", run.driver < 4e9 and run.stored < 1e8 and f1 >= 0.9)
     row(f"`learn_bn`, {rows:,} x {columns:,}", *run.cells(), note, target)
 
 
@@ -124,7 +151,7 @@ def files(folder: Path, options: Namespace) -> None:
             row(f"`learn_bn`, {rows:,} x 37 in {stored}", *run.cells(), note, target)
 
 
-JOBS = {"long": long, "wide": wide, "files": files}
+JOBS = {"long": long, "billion": billion, "open-size": open_size, "wide": wide, "files": files}
 
 
 def main() -> None:

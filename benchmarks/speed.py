@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn.metrics import mutual_info_score
 
 import pgm_dask as pgm
-from benchmarks import SCRATCH, harness, mixed_tables, networks, peers
+from benchmarks import DATA, SCRATCH, harness, mixed_tables, networks, peers
 from benchmarks.harness import duration, figure, isolated, megabytes, repeated, row, speedup, verdict
 from benchmarks.peers import Absent, Result
 from benchmarks.peers.protocol import peak_memory, timed
@@ -70,7 +70,7 @@ def tree(options: Namespace) -> None:
     peer = peers.run("pyjpt", "learn", path, 0.01, limit=options.limit)
     note = f"{leaves} leaves" + ("" if isinstance(peer, Absent) else f" against {peer['leaves']}")
     job = f"`learn_jpt(min_leaf=0.01)`, flights, {len(rows):,} rows"
-    row(job, "pyjpt", *speedup(seconds, peer, 30), memory(peak, peer), note)
+    row(job, "pyjpt", *speedup(seconds, peer, 60), memory(peak, peer), note)
 
 
 def information(options: Namespace) -> None:
@@ -123,16 +123,14 @@ def commands(options: Namespace) -> None:
     row("`pgm-dask query`", "`import pandas`", *slowdown(query, pandas, 3), "", "default tree of flights")
 
 
-def first_call(learner: str, path: Path) -> float:
-    return timed(lambda: getattr(pgm, learner)(path, progress=False))[0]
-
-
 def compiling(_: Namespace) -> None:
-    for learner, path in ("learn_bn", small_alarm()), ("learn_jpt", small_flights()):
+    """The whole command, as a pipeline in a fresh container pays for it."""
+    path = DATA / "tables" / "penguins.parquet"
+    for kind in "bn", "jpt":
+        command = sys.executable, "-m", "pgm_dask", "learn", kind, path, "-o", SCRATCH / "penguins.pgm"
         with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
-            cold, warm = (isolated(first_call, learner, path) for _ in range(2))
-        job, note = f"first `{learner}`, small table, empty kernel cache", f"{duration(cold - warm)} of compiling"
-        row(job, "next process", duration(cold), duration(warm), "", "", "", note)
+            cold, warm = (timed(subprocess.run, command, check=True, capture_output=True)[0] for _ in range(2))
+        row(f"first `learn {kind}` of the penguins", "the second", *slowdown(cold, warm, 4), "", "empty kernel cache")
 
 
 def seconds_by_round(learner: str, path: Path, warm_up: Path, settings: dict[str, Any]) -> Counter[str]:
@@ -166,11 +164,11 @@ def breakdown(options: Namespace) -> None:
 
 
 JOBS: dict[str, Callable[[Namespace], None]] = {
-    "alarm": partial(network, "alarm", 1_000_000, 3),
-    "hailfinder": partial(network, "hailfinder", 1_000_000, 3),
-    "hepar2": partial(network, "hepar2", 1_000_000, 3),
+    "alarm": partial(network, "alarm", 1_000_000, 10),
+    "hailfinder": partial(network, "hailfinder", 1_000_000, 10),
+    "hepar2": partial(network, "hepar2", 1_000_000, 10),
     "alarm-10m": partial(network, "alarm", 10_000_000, 10),
-    "pigs": partial(network, "pigs", 100_000, 5, strictly_closer=True),
+    "pigs": partial(network, "pigs", 100_000, 20, strictly_closer=True),
     "flights": tree,
     "information": information,
     "workers": workers,

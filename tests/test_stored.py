@@ -23,6 +23,8 @@ MODELS = {
     "dependency": (pgm.learn_dn, {}),
     "tree": (pgm.learn_jpt, {"max_leaves": 4}),
     "clusters": (pgm.learn_clusters, {}),
+    "regression": (pgm.learn_bn, {"cpd": "regression"}),
+    "linked": (pgm.learn_jpt, {}),
 }
 
 
@@ -31,14 +33,12 @@ def answers(model, rows):
     return [*score(rows), *model.predict_proba(rows, "late")[True], *model.predict(rows, "amount")]
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", sorted(folder.name for folder in STORED.iterdir()))
-def test_a_stored_model_gives_its_stored_answers(version, name):
+@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
+def test_stored_models_give_their_stored_answers(version):
     folder = STORED / str(version)
-    expected = json.loads((folder / "answers.json").read_text())[name]
-    assert answers(pgm.load(folder / f"{name}.pgm"), pd.read_parquet(folder / "rows.parquet")) == pytest.approx(
-        expected
-    )
+    rows = pd.read_parquet(folder / "rows.parquet")
+    for name, expected in json.loads((folder / "answers.json").read_text()).items():
+        assert answers(pgm.load(folder / f"{name}.pgm"), rows) == pytest.approx(expected), name
 
 
 @pytest.mark.parametrize("name", ["network", "tree"])

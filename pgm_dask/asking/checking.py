@@ -17,7 +17,7 @@ from pgm_dask.asking.training import Training
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.wording import condition, describe
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.errors import DataError, DataWarning, FitWarning
+from pgm_dask.core.errors import DataError, DataWarning, FitWarning, users_line
 from pgm_dask.core.words import label
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Checker:
                 if pair not in self._messages:
                     self._messages[pair] = self._message(ranks[pair[0]][pair[1]])
                 if message := self._messages[pair]:
-                    return warnings.warn(message, FitWarning, stacklevel=3)
+                    return warnings.warn(message, FitWarning, stacklevel=users_line())
 
     @cached_property
     def _ranks(self) -> dict[int, dict[int, int]]:
@@ -184,7 +184,7 @@ def _count_source(
         stripes, weights = weighted.stripes, weighted.weights
     elif weight is not None:
         message = f"The model was learned with the weights {weight!r}, which these rows lack, so each counts once."
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warnings.warn(message, DataWarning, stacklevel=users_line())
     pairs = zip(stripes, weights or repeat(None), strict=False)
     tasks = [runner.task("counts", _count_stripe, stripe.tiles, own, shared) for stripe, own in pairs]
     ((counts, remarks),) = runner.compute([runner.reduce("counts", add_up, tasks)], "Counting pairs")

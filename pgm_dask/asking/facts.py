@@ -27,7 +27,7 @@ def answer(
     method: Method = "auto",
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Of one variable, or of several together. Conditions are as typed. Warnings are not raised, but listed under `warnings`."""
+    """Of one variable or several. Conditions are as typed. Warnings are not raised, but listed under `warnings`."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         model = intervened(model, do)
         schema, known = model._schema, evidence(model._schema, given)

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
+from typing import cast
 
 import numpy as np
 
 from pgm_dask.columns.binning import Binning, is_ordered, levels
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded
-from pgm_dask.core.arrays import Codes, Floats, Ints, offsets
+from pgm_dask.core.arrays import Codes, Floats, Ints, offsets, top
 from pgm_dask.core.model_file import stored
 
-_MOST_ENTRIES, _MOST_PAIRS = 2**22, 2**17  # 16 MB before compression; all pairs of 512 variables
+_MOST_ENTRIES = 2**22  # 16 MB before compression
+_MOST_PAIRS, _PAIRS_A_VARIABLE = 2**14, 4  # all pairs of 181 variables; more where that would leave each too few
 _NUMBER_BINS, _LABEL_BINS = 16, 64
 _RANKING_ROWS = 2**11  # they show a correlation of 0.1, which moves a rate by about 0.05
 
@@ -44,8 +47,8 @@ class PairCounts:
     def table(self, given: int, variable: int) -> Ints:
         """(bins of `given`, bins of `variable`)."""
         number = self.partners[given][variable]
-        flat = self.counts[self._starts[number] : self._starts[number + 1]]
-        return flat.reshape(self.sizes[given], -1) if given < variable else flat.reshape(-1, self.sizes[given]).T
+        flat, bins = self.counts[self._starts[number] : self._starts[number + 1]], self.binnings[given].size
+        return flat.reshape(bins, -1) if given < variable else flat.reshape(-1, bins).T
 
     def mean_positions(self, schema: Schema, given: int, variable: int, groups: Ints) -> Floats:
         """Of a gridded variable, in each group of the bins of `given`; NaN where it has no value."""
@@ -66,7 +69,7 @@ class PairCounts:
         if weights is not None:
             members, weighed = self.pairs.astype(np.int64).ravel(), np.zeros(self._starts[-1])
             weigh_families(codes, weights, self.sizes, members, np.arange(0, len(members) + 1, 2), weighed)
-            return replace(self, rows=max(round(weights.sum()), 1), counts=weighed)
+            return replace(self, rows=max(round(weights.sum()), 1), counts=cast(Ints, weighed))
         counts = np.empty(self._starts[-1], np.int32)
         count_pairs(codes, self.sizes, self.pairs.astype(np.int64), counts)
         return replace(self, rows=codes.shape[1], counts=counts)
@@ -90,8 +93,8 @@ class PairCounts:
         return replace(self, sums=sums)
 
     @cached_property
-    def _starts(self) -> Ints:
-        return offsets(self.sizes[self.pairs].prod(axis=1))
+    def _starts(self) -> list[int]:
+        return list(offsets(self.sizes[self.pairs].prod(axis=1)).tolist())
 
     def _sum_lengths(self, schema: Schema) -> Ints:
         is_gridded = np.array([isinstance(variable, Gridded) for variable in schema])
@@ -112,20 +115,23 @@ def counting_bins(schema: Schema, own: Sequence[Sequence[Binning]] = ()) -> tupl
     return tuple(chosen)
 
 
-def chosen_pairs(sizes: Ints, codes: Codes, strength: Floats | None = None) -> Ints:
-    """All pairs if they fit; else each variable's strongest, by a matrix of `strength` or by how `codes` correlate."""
+def chosen_pairs(sizes: Ints, codes: Codes, strongest: Sequence[Sequence[int]] | None = None) -> Ints:
+    """All pairs if they fit; else each variable's `strongest` partners, by default by how `codes` correlate."""
     variables = len(sizes)
     if variables**2 <= 2 * _MOST_PAIRS and sizes.sum() ** 2 <= 2 * _MOST_ENTRIES:
         return np.column_stack(np.triu_indices(variables, 1)).astype(np.int32)
-    most = min(variables, 2 * _MOST_PAIRS // variables + 1)
-    if strength is None:
-        scores = codes[:, :: -(-codes.shape[1] // _RANKING_ROWS)].astype(np.float32)
-        scores -= scores.mean(axis=1, keepdims=True)
-        scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-9
-    parts = (slice(first, first + 256) for first in range(0, variables, 256))
-    rows = (np.abs(scores[part] @ scores.T) if strength is None else strength[part] for part in parts)
-    ranked = np.vstack([np.argsort(-own, axis=1, kind="stable")[:, :most] for own in rows])
-    pairs = np.sort(np.column_stack([np.tile(np.arange(variables), most), ranked.T.ravel()]))  # rank by rank
+    kept = max(_MOST_PAIRS, _PAIRS_A_VARIABLE * variables)
+    strongest = strongest or _correlated(codes, 2 * kept // variables + 1)
+    ranks = zip_longest(*strongest, fillvalue=-1)
+    pairs = np.sort([(v, other) for rank in ranks for v, other in enumerate(rank) if other >= 0])
     pairs = pairs[np.sort(np.unique(pairs[:, 0] * variables + pairs[:, 1], return_index=True)[1])]
-    pairs = pairs[pairs[:, 0] < pairs[:, 1]][:_MOST_PAIRS]
+    pairs = pairs[pairs[:, 0] < pairs[:, 1]][:kept]
     return np.unique(pairs[sizes[pairs].prod(axis=1).cumsum() <= _MOST_ENTRIES], axis=0).astype(np.int32)
+
+
+def _correlated(codes: Codes, most: int) -> list[list[int]]:
+    scores = codes[:, :: -(-codes.shape[1] // _RANKING_ROWS)].astype(np.float32)
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-9
+    parts = np.array_split(scores, -(-len(scores) // 256))
+    return [top(row, most).tolist() for part in parts for row in np.abs(part @ scores.T)]

@@ -13,7 +13,14 @@ from pgm_dask.columns.events import Event, LineEvent, whole
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Labelled
 from pgm_dask.core import settings
-from pgm_dask.core.errors import ApproximationWarning, DataWarning, ImpossibleEvidence, QueryError, suggestion
+from pgm_dask.core.errors import (
+    ApproximationWarning,
+    DataWarning,
+    ImpossibleEvidence,
+    QueryError,
+    suggestion,
+    users_line,
+)
 
 Conditions = Mapping[str, Any]
 
@@ -68,7 +75,7 @@ def warn_if_beyond_rows(event: Event, condition: Any) -> None:
                 f"{condition!r} lies {side} every value of {variable.name!r} in the training rows, so the answer is "
                 f"that for its {nearest} values.",
                 DataWarning,
-                stacklevel=4,
+                stacklevel=users_line(),
             )
 
 
@@ -89,4 +96,4 @@ def warn_if_sampled(error: float | None, subject: str, unit: str = "") -> None:
     """Python shows a repeated warning once per line, so this one points at the line that asked."""
     if error is not None:
         message = f"{subject}, with a standard error of {error:.2g}{unit}."
-        warnings.warn(message, ApproximationWarning, stacklevel=3)
+        warnings.warn(message, ApproximationWarning, stacklevel=users_line())

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pgm_dask.core.errors import ApproximationWarning, DataWarning
+from pgm_dask.core.errors import ApproximationWarning, DataWarning, users_line
 from pgm_dask.core.words import listed
 
 
@@ -33,7 +33,11 @@ class Remarks:
     def warn(self, emit: Callable[..., Any] = warnings.warn) -> None:
         if self.absent:
             names = listed([repr(name) for name in sorted(self.absent)])
-            emit(f"The rows have no column for {names}, so that counts as not observed.", DataWarning, stacklevel=4)
+            emit(
+                f"The rows have no column for {names}, so that counts as not observed.",
+                DataWarning,
+                stacklevel=users_line(),
+            )
         for counts, what, treatment in (
             (self.unseen, "unseen label", "Each scores as the least likely label, and is otherwise not observed."),
             (self.rounded, "fraction", "Each is rounded to the nearest whole number that the model holds there."),
@@ -46,9 +50,13 @@ class Remarks:
         ):
             if total := counts.total():
                 columns = listed([f"{name!r}: {count:,}" for name, count in (+counts).most_common()])
-                emit(f"{total:,} {what}{'s' * (total > 1)} ({columns}). {treatment}", DataWarning, stacklevel=4)
+                emit(
+                    f"{total:,} {what}{'s' * (total > 1)} ({columns}). {treatment}",
+                    DataWarning,
+                    stacklevel=users_line(),
+                )
         if self.standard_error is not None:
             message = (
                 f"Some rows were answered by sampling, with a standard error of at most {self.standard_error:.2g}."
             )
-            emit(message, ApproximationWarning, stacklevel=4)
+            emit(message, ApproximationWarning, stacklevel=users_line())

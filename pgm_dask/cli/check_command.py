@@ -21,7 +21,7 @@ def check(
     scheduler: arguments.Scheduler = None,
     storage: arguments.Storage = None,
 ) -> None:
-    """Print the model's rates beside those of a dataset, worst first.
+    """Print the model's rates beside a dataset's, worst first.
 
     \b
       pgm-dask check people.pgm people.parquet --target diabetes

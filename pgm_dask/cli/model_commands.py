@@ -25,7 +25,7 @@ def query(
     seed: arguments.Seed = 0,
     storage: arguments.Storage = None,
 ) -> None:
-    """Print a variable's distribution, or several variables' joint one, given some evidence.
+    """Print the distribution of one variable or several.
 
     \b
       pgm-dask query flights.pgm arr_delay --given 'origin=JFK' --given 'dep_delay>=30'
@@ -61,7 +61,7 @@ def report(
     target: Annotated[str | None, Option(metavar="VARIABLE", help="Show what this variable goes with.")] = None,
     storage: arguments.Storage = None,
 ) -> None:
-    """Write what a model learned as one HTML page that opens offline.
+    """Write what a model learned as one offline HTML page.
 
     \b
       pgm-dask report people.pgm -o report.html --target diabetes

@@ -28,7 +28,7 @@ def run(
     scheduler: arguments.Scheduler = None,
     storage: arguments.Storage = None,
 ) -> None:
-    """Learn a model, and publish it unless it is worse than the last.
+    """Learn a model, and publish it unless it is worse.
 
     The exit status is 3 if the model is not published. Unchanged input and settings do nothing.
 

@@ -43,7 +43,7 @@ def effect(
     storage: arguments.Storage = None,
     progress: arguments.Progress = None,
 ) -> None:
-    """Estimate a treatment's effect on an outcome, with an interval.
+    """Estimate a treatment's effect, with an interval.
 
     \b
       pgm-dask effect people.parquet quit weight_gain --adjust age,sex -o effect.csv
@@ -75,7 +75,7 @@ def associations(
     seed: arguments.Seed = 0,
     storage: arguments.Storage = None,
 ) -> None:
-    """Print what goes with a variable in a network, or with --given, what to ask next.
+    """Print what goes with a variable, or what to ask next.
 
     The terminal has a line for each variable. CSV and JSON have one for each of its values, with their rows.
 

@@ -20,7 +20,7 @@ from pgm_dask.columns.soft_evidence import Likelihood, soft_event
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.columns.wording import statement
 from pgm_dask.core.arrays import Bools
-from pgm_dask.core.errors import DataWarning, QueryError, suggestion
+from pgm_dask.core.errors import DataWarning, QueryError, suggestion, users_line
 from pgm_dask.core.words import text
 
 COLLECTIONS = (set, frozenset, list, tuple, range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
@@ -147,7 +147,9 @@ def _position(variable: Variable, axis: Axis, value: Any) -> float:
 
 def _rounded(variable: Variable, value: Any, position: float) -> float:
     if (nearest := float(np.rint(position))) != position:
-        warnings.warn(f"{variable.name!r} holds whole numbers, so {value!r} is rounded.", DataWarning, stacklevel=2)
+        warnings.warn(
+            f"{variable.name!r} holds whole numbers, so {value!r} is rounded.", DataWarning, stacklevel=users_line()
+        )
     return nearest
 
 

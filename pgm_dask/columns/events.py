@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.core.errors import DataWarning
+from pgm_dask.core.errors import DataWarning, users_line
 
 # A position, then 0 if it is included, or else the side (+1, -1) on which the interval lies. Such pairs sort correctly.
 End = tuple[float, int]
@@ -59,7 +59,7 @@ class LabelEvent:
             return self
         values = " or ".join(str(self.variable.values[cell]) for cell in self.nearest)
         message = f"{self.variable.name!r} never held the given number, so the nearest that it did is taken: {values}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warnings.warn(message, DataWarning, stacklevel=users_line())
         return LabelEvent(self.variable, np.isin(np.arange(len(self.allowed)), self.nearest))
 
     def modes(self, cells: Ints) -> pa.Array:

@@ -23,3 +23,11 @@ def normalised(weights: NDArray[Any]) -> Floats:
     uniform = np.full(weights.shape, 1 / weights.shape[-1])
     np.divide(weights, totals, out=uniform, where=totals > 0)
     return uniform
+
+
+def top(values: NDArray[Any], most: int) -> Ints:
+    """The places of the largest values, largest first and ties in order, without sorting the others."""
+    least = np.partition(values, -most)[-most] if 0 < most < len(values) else -np.inf
+    above = np.flatnonzero(values > least)
+    ranked = above[np.argsort(-values[above], kind="stable")]
+    return np.append(ranked, np.flatnonzero(values == least)[: max(most - len(above), 0)])[:most]

@@ -2,9 +2,13 @@
 
 import bisect
 import difflib
+import sys
+import traceback
 from collections.abc import Iterable
+from itertools import takewhile
 
 _COMPARED = 500  # known values on either side of an unknown one, in alphabetical order
+_OWN_FRAMES = ("pgm_dask", "functools", "contextlib")
 
 
 class PgmError(Exception):
@@ -104,3 +108,9 @@ def suggestion(unknown: object, known: Iterable[object]) -> str:
         texts = texts[max(place - _COMPARED, 0) : place + _COMPARED]
     closest = difflib.get_close_matches(wanted, texts, n=1, cutoff=0)
     return f"Did you mean {by_text[closest[0]]!r}?" if closest else ""
+
+
+def users_line() -> int:
+    """The `stacklevel` at which a warning names the line that called this package, however deep it is raised."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + len(list(takewhile(lambda name: name.partition(".")[0] in _OWN_FRAMES, modules)))

@@ -13,7 +13,7 @@ from pgm_dask.columns.far_values import is_nines
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Variable
 from pgm_dask.core.arrays import Bools, Ints
-from pgm_dask.core.errors import DataWarning
+from pgm_dask.core.errors import DataWarning, users_line
 from pgm_dask.core.words import counted, listed, text
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
@@ -29,7 +29,7 @@ _SAMPLED_ROWS, _MOST_DECIDERS, _BINS = 2**13, 128, 48
 def warn_of(table: CodedTable, seed: int) -> None:
     for message in (_far_values(table.schema), _personal_labels(table.schema), _telling_nulls(table, seed)):
         if message:
-            warnings.warn(message, DataWarning, stacklevel=4)
+            warnings.warn(message, DataWarning, stacklevel=users_line())
 
 
 def _far_values(schema: Schema) -> str | None:

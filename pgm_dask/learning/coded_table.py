@@ -24,6 +24,7 @@ from pgm_dask.learning.packing import PackedBlock, packed, unpacked
 from pgm_dask.tables.row_weights import copies
 
 _FEW_BLOCKS = 16
+_SAMPLE_VALUES = 2**28  # rows x variables that every worker can hold: 26,000 rows of the widest table
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class CodedTable:
 
     def sample(self, rows: int, seed: int) -> "CodedTable":
         """At most `rows` rows that each count once, as one block on one worker."""
+        rows = min(rows, _SAMPLE_VALUES // len(self.schema))
         if not self.drawable:
             return self.even_sample(rows, seed)
         rows = min(rows, self.drawable)

@@ -17,7 +17,7 @@ from pgm_dask.columns.locating import cell_of_segment, keyed, locate, occurrence
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Codes, Floats, Ints
-from pgm_dask.core.errors import DataError, DataWarning
+from pgm_dask.core.errors import DataError, DataWarning, users_line
 from pgm_dask.engine.runner import Runner
 from pgm_dask.engine.tasks import READ
 from pgm_dask.learning.blocks import Block
@@ -160,13 +160,15 @@ def _with_counts(variable: Variable, tally: Ints, smooth: bool) -> Variable:
         )
     if rounded:
         warnings.warn(
-            f"Rounded {rounded:,} fractions in the integer column {variable.name!r}.", DataWarning, stacklevel=2
+            f"Rounded {rounded:,} fractions in the integer column {variable.name!r}.",
+            DataWarning,
+            stacklevel=users_line(),
         )
     if infinite:
         warnings.warn(
             f"Column {variable.name!r} has {infinite:,} infinite values, which count as not observed.",
             DataWarning,
-            stacklevel=2,
+            stacklevel=users_line(),
         )
     if isinstance(variable, Gridded):
         return kinds.with_counts(variable, counts, nulls, smooth)

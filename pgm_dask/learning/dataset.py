@@ -16,7 +16,7 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.errors import DataError, DataWarning, SettingsError, suggestion
+from pgm_dask.core.errors import DataError, DataWarning, SettingsError, suggestion, users_line
 from pgm_dask.core.seeds import sampled_positions, stream, within
 from pgm_dask.engine.blas import single_threaded_blas
 from pgm_dask.engine.connecting import open_runner
@@ -98,7 +98,7 @@ class Dataset:
             cause = reasons or "none is chosen"
             raise DataError(f"{self._source.name} has no usable column: {cause}. Give it categories, numbers or times.")
         if left_out:
-            warnings.warn(f"Left out of the model: {reasons}.", DataWarning, stacklevel=4)
+            warnings.warn(f"Left out of the model: {reasons}.", DataWarning, stacklevel=users_line())
         by_name, rows = tuple(variables[name] for name in sorted(variables)), sum(stripe.rows for stripe in stripes)
         schema = Schema(by_name, tuple(variables), rows, dict(sorted(left_out.items())))
         if not self._weighted or not self._weighted.weights:

@@ -13,12 +13,13 @@ from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
 from pgm_dask.asking.rates import misfits
 from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.schema import Schema
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Ints
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 
 M = TypeVar("M", bound=JointModel)
+Partners = Sequence[Sequence[int]]
 
 _WORK = 2**26  # rows x pairs, about a tenth of a second; a larger table is counted on a sample
 _FEWEST_ROWS, _MOST_ROWS = 2**14, 2**19  # the first fix a rate among a seventh of them within 0.01
@@ -27,13 +28,13 @@ _DRAWN_VALUES = 2**24
 
 
 def with_fit_record(
-    model: M, table: CodedTable, seed: int, bins: Sequence[Sequence[Binning]] = (), strength: Floats | None = None
+    model: M, table: CodedTable, seed: int, bins: Sequence[Sequence[Binning]] = (), strongest: Partners | None = None
 ) -> M:
-    """`table` has kept its cells. `bins` are each network's, and `strength` ranks pairs if there are too many."""
+    """`table` has kept its cells. `bins` are each network's, and `strongest` ranks each variable's partners."""
     schema, runner = table.schema, table.runner
     rows = int(np.clip(2 * _WORK // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
     block, binnings = table.even_sample(rows, stream(seed, "pairs")).blocks[0], counting_bins(schema, bins)
-    pairs = runner.task("pairs", _empty, block, binnings, None if strength is None else strength.astype(np.float16))
+    pairs = runner.task("pairs", _empty, block, binnings, strongest)
     draws = int(np.clip(min(4 * table.rows, _DRAWN_VALUES // len(schema)), _FEWEST_DRAWN, _MOST_DRAWN))
     drawn = runner.task("pairs", _drawn, model, pairs, draws, stream(seed, "drawn pairs"))
     observed = runner.task("pairs", _observed, block, schema, pairs)
@@ -47,9 +48,9 @@ def _cells(block: Block) -> list[Ints]:
     return [block.cells(variable) for variable in range(len(block.codes))]
 
 
-def _empty(block: Block, binnings: tuple[Binning, ...], strength: Floats | None) -> PairCounts:
+def _empty(block: Block, binnings: tuple[Binning, ...], strongest: Partners | None) -> PairCounts:
     empty = PairCounts(binnings, np.empty((0, 2), np.int32))
-    return replace(empty, pairs=chosen_pairs(empty.sizes, empty.codes(_cells(block)), strength))
+    return replace(empty, pairs=chosen_pairs(empty.sizes, empty.codes(_cells(block)), strongest))
 
 
 def _observed(block: Block, schema: Schema, empty: PairCounts) -> PairCounts:

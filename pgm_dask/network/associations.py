@@ -26,7 +26,8 @@ _COLUMNS = ["role", "mutual_information", "p_value", "added_information", "lowes
 _TIED, _TIED_BY_CHANCE = 0.01, 0.25  # the p-value that ties a variable to the target, and how many may so pass in all
 _EXACT_ENTRIES = 2**23  # for each variable's table, as there may be a thousand
 _SAMPLED_VALUES = 2**24  # rows x variables, where a table is counted instead
-_SAMPLED_BLANKETS, _FEWEST_BLANKETS = 3000, 200  # over all its variables, and for each; one may take a millisecond
+_SAMPLED_BLANKETS, _BATCHES = 1000, 8  # each costs an elimination, so batches stop once the error is small
+_INFORMATION_ERROR = 0.003  # nats
 _SELDOM = 200  # sampled rows
 
 
@@ -208,15 +209,17 @@ class _Study:
 
     def _sampled_information(self, blanket: list[int]) -> dict[int, float]:
         """The mean divergence between the target's posteriors with and without the variable."""
-        rows = max(_SAMPLED_BLANKETS // len(blanket), _FEWEST_BLANKETS)
-        drawn, unreported = self._sample[:, :rows], Effort(seed=self.effort.seed)
-        with_all, added = self._posteriors(blanket, drawn[blanket], unreported), {}
+        drawn, unreported, added = self._sample[:, :_SAMPLED_BLANKETS], Effort(seed=self.effort.seed), {}
+        with_all = self._posteriors(blanket, drawn[blanket], unreported)
         for variable in blanket:
-            rest = [other for other in blanket if other != variable]
-            without = self._posteriors(rest, drawn[rest], unreported)
-            ratios = np.divide(with_all, without, out=np.ones_like(without), where=(with_all > 0) & (without > 0))
-            divergences = (with_all * np.log(ratios)).sum(axis=1)
-            self.effort.sampled(float(divergences.std() / math.sqrt(len(divergences))))
+            rest, divergences = [other for other in blanket if other != variable], np.empty(0)
+            for rows in np.array_split(np.arange(drawn.shape[1]), _BATCHES):
+                full, without = with_all[rows], self._posteriors(rest, drawn[rest][:, rows], unreported)
+                ratios = np.divide(full, without, out=np.ones_like(without), where=(full > 0) & (without > 0))
+                divergences = np.append(divergences, (full * np.log(ratios)).sum(axis=1))
+                if (error := float(divergences.std() / math.sqrt(len(divergences)))) < _INFORMATION_ERROR:
+                    break
+            self.effort.sampled(error)
             added[variable] = max(float(divergences.mean()), 0.0)
         return added
 

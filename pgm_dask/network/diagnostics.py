@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Floats, Ints, top
 from pgm_dask.core.model_file import stored
 from pgm_dask.network.graph import Edge
 
@@ -27,10 +27,11 @@ class Dependence:
         """From symmetric matrices. A wide table keeps the edges, and each variable's strongest partners."""
         variables = len(information)
         most = variables if variables**2 <= 2 * _MOST_PAIRS else _MOST_PAIRS // variables
-        strongest = [np.argpartition(-row, most - 1)[:most] for row in information]
+        strongest = [top(row, most) for row in information]
         pairs = np.column_stack([np.repeat(np.arange(variables), most), np.concatenate(strongest)])
         firsts, seconds = np.sort(np.concatenate([pairs, np.array(edges, int).reshape(-1, 2)])).T
         keys = np.unique((firsts * variables + seconds)[firsts < seconds])
+        keys = keys[~np.isnan(p_values.ravel()[keys])]  # screened out
         return cls(variables, keys, information.ravel()[keys], p_values.ravel()[keys])
 
     def between(self, a: int, b: int) -> tuple[float, float]:

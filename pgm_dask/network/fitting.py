@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_dask.core.arrays import Ints, normalised
+from pgm_dask.core.arrays import Ints, normalised, top
 from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
@@ -27,6 +27,7 @@ from pgm_dask.network.structure.discretisation import Discretised
 from pgm_dask.network.structure.edge_gains import chance_level
 from pgm_dask.network.structure.lookups import with_lookups
 from pgm_dask.network.structure.midbn import Structure
+from pgm_dask.network.structure.parts import rejoined, separate_parts
 from pgm_dask.network.structure.rare_variables import with_rare_tables
 
 _REGRESSION_BINS = 64  # a draw weighs every bin, and a range's ends then fall within 2% of the rows
@@ -81,15 +82,30 @@ class Learner:
         if not self.smooth:
             return [({}, graph) for graph in graphs]
         cells, wanted = self.bins.cells, self.bins.paying(enrichment.MOST_BINS)
-        enricher = cells.runner.share(
-            enrichment.Enricher(cells.schema, self.bins.binnings, self.bins.ladders, self.knowledge, self._partners)
-        )
-        (block,) = cells.sample(enrichment.SAMPLE_ROWS, stream(self.seed, "enrich")).blocks
-        tasks = [
-            cells.runner.task("search", enrichment.Enricher.enrich, enricher, block, graph, wanted, self.refine)
-            for graph in graphs
+        (block,), schema = cells.sample(enrichment.SAMPLE_ROWS, stream(self.seed, "enrich")).blocks, cells.schema
+        parts = separate_parts(self.structure.dependence, [sum(own, ()) for own in zip(*graphs, strict=True)])
+        tasks = []
+        for part in parts:
+            enricher = enrichment.Enricher(
+                part,
+                replace(schema, variables=tuple(part.items(schema.variables))),
+                tuple(part.items(self.bins.binnings)),
+                part.entries(self.bins.ladders),
+                part.knowledge(self.knowledge),
+                part.families(self.partners),
+                len(schema),
+            )
+            arguments = part.entries(wanted), self.refine
+            tasks += [cells.runner.task("search", enricher.enrich, block, part.families(g), *arguments) for g in graphs]
+        found = cells.runner.compute(tasks, "Adding weaker parents")
+        by_graph = (zip(*found[first :: len(graphs)], strict=True) for first in range(len(graphs)))
+        return [
+            (
+                {p.variables[v]: n for p, own in zip(parts, bins, strict=True) for v, n in own.items()},
+                rejoined(parts, parents),
+            )
+            for bins, parents in by_graph
         ]
-        return cells.runner.compute(tasks, "Adding weaker parents")
 
     def _with_tables(self, table: CodedTable, parents: Parents) -> Fitted:
         sample = (
@@ -148,7 +164,7 @@ class Learner:
             additive = list(self._known.required)
             for child, cpd in enumerate(cpds) if self.smooth else ():
                 if tails := heavy.intersection((child, *cpd.parents)):
-                    tied = (p for p in self._partners[child] if p in cpd.parents and (child in tails or p in tails))
+                    tied = (p for p in self.partners[child] if p in cpd.parents and (child in tails or p in tails))
                     additive[child] = tuple(dict.fromkeys([*additive[child], *tied]))[: self._known.max_parents]
             if children := [child for child, parents in enumerate(additive) if parents]:
                 plan = self._plan(table, self._features(sample), Ordered(additive, order))
@@ -176,7 +192,7 @@ class Learner:
         """A regression's tree may also split on earlier variables that clearly go with its own."""
         p_values, level, splittable = self.structure.dependence.p_values, chance_level(len(features)), []
         for child, own in enumerate(ordered.parents):
-            earlier = [v for v in self._partners[child] if ordered.position[v] < ordered.position[child]]
+            earlier = [v for v in self.partners[child] if ordered.position[v] < ordered.position[child]]
             others = [
                 v for v in earlier if self._known.allowed[child, v] and p_values[child, v] < level and self.refine
             ]
@@ -186,7 +202,7 @@ class Learner:
 
     def _features(self, sample: CodedTable) -> list[Features]:
         task = sample.runner.task(
-            "features", _features_in, sample.blocks[0], sample.schema, sample.binnings, self._partners
+            "features", _features_in, sample.blocks[0], sample.schema, sample.binnings, self.partners
         )
         return sample.runner.compute([task], "Preparing features")[0]  # type: ignore[no-any-return]
 
@@ -198,12 +214,9 @@ class Learner:
         return with_lookups(self.structure.table, self.structure.dependence.information, self.knowledge)
 
     @cached_property
-    def _partners(self) -> Parents:
+    def partners(self) -> Parents:
         """For each variable, the others that share most information with it, strongest first."""
-        ranked = (
-            np.argsort(-row, kind="stable")[: _MOST_PARTNERS + 1].tolist()
-            for row in self.structure.dependence.information
-        )
+        ranked = (top(row, _MOST_PARTNERS + 1).tolist() for row in self.structure.dependence.information)
         return [tuple(other for other in row if other != v) for v, row in enumerate(ranked)]
 
 

@@ -83,8 +83,8 @@ def learned(dataset: Dataset, learner: Learner, choice: BinChoice, given: dict[s
     training = Training(given | dataset.settings, members[0].chosen | chosen)
     networks = tuple(_assemble(learner, fitted, training) for fitted in members)
     model = networks[0] if ensemble == 1 else Mixture(networks, (1 / ensemble,) * ensemble, training)
-    own, strength = [fitted.table.binnings for fitted in members], learner.structure.dependence.information
-    return with_fit_record(model, learner.bins.cells, dataset.seed, own, strength)
+    own = [fitted.table.binnings for fitted in members]
+    return with_fit_record(model, learner.bins.cells, dataset.seed, own, learner.partners)
 
 
 def _assemble(learner: Learner, fitted: Fitted, training: Training) -> BayesianNetwork:

@@ -5,10 +5,11 @@ from typing import Any, Unpack
 
 from pgm_dask.asking.training import Training
 from pgm_dask.core import settings
+from pgm_dask.core.seeds import stream
 from pgm_dask.learning.common_options import CommonOptions
 from pgm_dask.learning.dataset import open_dataset
 from pgm_dask.network.counts.column_trees import dependency_trees
-from pgm_dask.network.counts.reductions import count_cases, pair_tests
+from pgm_dask.network.counts.reductions import count_cases, screened_pair_tests
 from pgm_dask.network.dependency_network import DependencyNetwork
 from pgm_dask.network.diagnostics import Dependence, Diagnostics
 from pgm_dask.network.graph import Graph
@@ -37,7 +38,7 @@ def learn_dn(
     with open_dataset(data, options) as dataset:
         choice = BinChoice.checked(dataset, bins)
         table = discretise(dataset, choice, smooth).coarse
-        dependence = pair_tests(table)
+        dependence = screened_pair_tests(table, stream(dataset.seed, "screen"))
         trees = dependency_trees(table, dependence, Knowledge.none(len(table.schema)))
         cpds = tuple(tree.as_cpd(_SHRINKAGE * smooth) for tree in trees)
         counts, graph = count_cases(table, cpds), Graph.of(cpd.parents for cpd in cpds)

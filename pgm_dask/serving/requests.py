@@ -32,6 +32,8 @@ class Request:
         found = {key: value for key, value in found.items() if value is not None}
         found |= {key: _texts(key, found.get(key, [])) for key in ("given", "do")}
         request = cls(**found)
+        if not isinstance(request.variable, str | None):  # a joint posterior may take thousands of questions
+            raise QueryError("variable must be one name, as text.")
         if sum(1 + text.count(",") for text in request.given + request.do) > MOST_VALUES:
             raise QueryError(f"A request may name {MOST_VALUES:,} values. Use ranges, or ask in Python.")
         if request.method == "exact":

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgm_dask.core.errors import DataError, DataWarning
+from pgm_dask.core.errors import DataError, DataWarning, users_line
 from pgm_dask.tables import hive, spelling
 from pgm_dask.tables.files import File, FileRecord
 from pgm_dask.tables.filters import Filter, RowFilter
@@ -45,7 +45,9 @@ class CsvSource(TableSource):
             meant = self._as_meant(table, {name for name, _, _ in filters})
             table = table.filter(RowFilter(filters, meant.schema).mask(meant))
         if self._remarks:
-            warnings.warn(f"In {listing.name}: {'. '.join(dict.fromkeys(self._remarks))}.", DataWarning, stacklevel=2)
+            warnings.warn(
+                f"In {listing.name}: {'. '.join(dict.fromkeys(self._remarks))}.", DataWarning, stacklevel=users_line()
+            )
         super().__init__(listing.name, table, {}, ())
 
     def files(self) -> list[FileRecord]:

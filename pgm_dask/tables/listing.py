@@ -9,7 +9,7 @@ from typing import Any
 
 import fsspec
 
-from pgm_dask.core.errors import DataError, DataWarning
+from pgm_dask.core.errors import DataError, DataWarning, users_line
 from pgm_dask.core.storage import filesystem_of, without_credentials
 from pgm_dask.tables.files import RUN_AGAIN, File, FileRecord, explained, info_of
 from pgm_dask.tables.lakes import refuse_tables_above, refuse_tables_among
@@ -53,13 +53,15 @@ class Listing:
             raise DataError(f"There is no Parquet or CSV data in {self.name}.{found} Check the path.")
         if others:
             warnings.warn(
-                f"Left out, as empty, a copy, or neither Parquet nor CSV: {shown}.", DataWarning, stacklevel=2
+                f"Left out, as empty, a copy, or neither Parquet nor CSV: {shown}.",
+                DataWarning,
+                stacklevel=users_line(),
             )
         paths = {file.record.path for file in self.files}
         for path in sorted(paths):
             if (original := _COPY_MARK.sub("", path)) != path and original in paths:
                 message = f"{path} is named like a copy of {original}, and both are read. If it is one, move it away."
-                warnings.warn(message, DataWarning, stacklevel=2)
+                warnings.warn(message, DataWarning, stacklevel=users_line())
                 break
 
     def list_again(self) -> list[File]:

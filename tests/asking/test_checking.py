@@ -120,6 +120,6 @@ def test_a_wide_table_keeps_its_strongest_pairs(learn, monkeypatch):
     monkeypatch.setattr(pair_counts, "_MOST_PAIRS", 40)
     coins = pd.DataFrame(np.random.default_rng(0).random((500, 30)) < 0.5).add_prefix("c")
     model = learn(coins.assign(twin=coins["c17"]))
-    assert len(model._training.pairs.pairs) <= 40
+    assert len(model._training.pairs.pairs) <= 4 * 31
     with pytest.warns(pgm.FitWarning, match="'twin' and 'c17'"):
         model.posterior("twin", {"c17": True})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgm_dask.columns.binning import is_ordered
-from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.arrays import Bools, Floats, Ints, top
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.counts.count_tree import CountTree
@@ -49,7 +49,7 @@ def strongest(target: int, information: Floats, allowed: Bools, most: int) -> In
     """The allowed variables that say most about the target, in index order; the target itself if there is none."""
     others = np.flatnonzero(allowed)
     if len(others) > most:
-        others = np.sort(others[np.argsort(-information[target, others], kind="stable")[:most]])
+        others = np.sort(others[top(information[target, others], most)])
     return others if len(others) else np.array([target])
 
 

@@ -101,6 +101,11 @@ class Information(NamedTuple):
         return np.asarray(self.gain / np.maximum(self.rows, 1))
 
     @property
+    def evidence(self) -> Floats:
+        """Standard deviations above what chance gains."""
+        return np.asarray((2 * self.gain - self.freedom) / np.sqrt(2 * np.maximum(self.freedom, 1)))
+
+    @property
     def p_values(self) -> Floats:
         """Of the G-test of independence."""
         return np.where(self.freedom > 0, chdtrc(np.maximum(self.freedom, 1), 2 * self.gain), 1.0)

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Floats, Ints, top
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.case_counts import CaseCounts
 from pgm_dask.network.counts.contingency import Families, Information, count, information, runs
 from pgm_dask.network.cpds import CPD, TableCPD
 from pgm_dask.network.kernels.routing import route
+
+_UNSCREENED_VARIABLES = 1024  # their pairs' tables take some tens of megabytes for each block
+_SCREENING_ROWS, _SCREENED = 2**13, 64  # a correlation of 0.05 then leads the chance ones of 10,000 variables
 
 
 class PairTests(NamedTuple):
@@ -34,6 +37,29 @@ def pair_tests(table: CodedTable) -> PairTests:
         for matrix, values in zip((nats, p_values), found, strict=True):
             matrix[firsts, seconds] = matrix[seconds, firsts] = values
     return PairTests(nats, p_values)
+
+
+def screened_pair_tests(table: CodedTable, seed: int) -> PairTests:
+    """In a wide and long table, all rows count only each variable's strongest pairs in a sample.
+
+    The other pairs get no information and a p-value of NaN.
+    """
+    sizes, runner = table.sizes, table.runner
+    if len(sizes) <= _UNSCREENED_VARIABLES or table.rows < 2 * _SCREENING_ROWS:
+        return pair_tests(table)
+    (block,), groups = table.sample(_SCREENING_ROWS, seed).blocks, runs(sizes * np.cumsum(sizes[::-1])[::-1])
+    evidence = np.zeros((len(sizes), len(sizes)), np.float16)
+    tasks = [runner.task("information", _screen_pairs, block, group, sizes) for group in groups]
+    for group, found in zip(groups, runner.compute(tasks, "Screening pairs"), strict=True):
+        evidence[group.start : group.stop][np.arange(len(sizes)) >= np.array(group)[:, None]] = found
+    evidence += evidence.T
+    rows = ((v, [v, *top(row.astype(np.float32), _SCREENED).tolist()]) for v, row in enumerate(evidence))
+    pairs = np.unique(np.sort([(v, other) for v, others in rows for other in others]), axis=0)
+    counted = family_information(table, pairs.tolist(), "Measuring dependence")
+    tests = PairTests(np.zeros(evidence.shape), np.full(evidence.shape, np.nan, np.float32))
+    for matrix, values in zip(tests, (counted.nats, counted.p_values), strict=True):
+        matrix[*pairs.T] = matrix[*pairs.T[::-1]] = values
+    return tests
 
 
 def family_information(table: CodedTable, families: Sequence[Sequence[int]], label: str) -> Information:
@@ -91,3 +117,8 @@ def _count_pairs(block: Block, firsts: range, sizes: Ints) -> Ints:
 def _test_pairs(counts: Ints, firsts: range, sizes: Ints) -> tuple[Floats, Floats]:
     found = information(counts, _pairs(firsts, sizes))
     return found.nats, found.p_values
+
+
+def _screen_pairs(block: Block, firsts: range, sizes: Ints) -> Floats:
+    pairs = _pairs(firsts, sizes)
+    return information(count(block, pairs), pairs).evidence.clip(max=3e4).astype(np.float16)

@@ -21,7 +21,7 @@ from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.columns.wording import state_values, statement
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.core.errors import ApproximationWarning, DataError, DataWarning, SettingsError
+from pgm_dask.core.errors import ApproximationWarning, DataError, DataWarning, SettingsError, users_line
 from pgm_dask.core.seeds import stream
 from pgm_dask.core.words import listed
 from pgm_dask.learning.common_options import CommonOptions
@@ -88,9 +88,9 @@ def effect(
     labels = [question.labels[state] for state in found.states]
     if rows > most:
         message = f"The effect and its interval come from a random {most:,} of the {rows:,} rows."
-        warnings.warn(message, ApproximationWarning, stacklevel=2)
+        warnings.warn(message, ApproximationWarning, stacklevel=users_line())
     for message in _cautions(question, found, labels):
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warnings.warn(message, DataWarning, stacklevel=users_line())
     index = pd.Index(labels, dtype=object if None in labels else None, name=treatment)
     frame = pd.DataFrame(_columns(found, resampled, level, question.event is not None), index)
     frame.attrs["outcome"] = question.name

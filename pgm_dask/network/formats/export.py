@@ -10,7 +10,7 @@ from typing import Any
 import fsspec
 import networkx as nx
 
-from pgm_dask.core.errors import DataWarning, ModelFileError, SettingsError
+from pgm_dask.core.errors import DataWarning, ModelFileError, SettingsError, users_line
 from pgm_dask.core.storage import Location, without_credentials, write_atomically
 from pgm_dask.network.formats import writers
 from pgm_dask.network.formats.names import dot_text, identifier, quotable, renamed, xml_text
@@ -52,7 +52,7 @@ def export(network: Network, graph: nx.DiGraph, path: Location, storage_options:
         ) from error
     if any_renamed:
         message = f"The {extension} format cannot hold some names. {shown}.names.json says what each became."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warnings.warn(message, DataWarning, stacklevel=users_line())
 
 
 def _graph_alone(graph: nx.DiGraph, extension: str) -> tuple[Iterable[str], Names]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -22,6 +23,11 @@ class Features:
     trends: int  # how many of the first features rise with a number; 1 for two labels, and 0 for more
     joined: Bools  # by bin: whether it is like its neighbours, as no label, spike or None is
     means: Floats | None  # of a number in each bin but None's
+
+    @cached_property
+    def by_code(self) -> Floats:
+        """The basis as float32, with a last row for a null."""
+        return np.pad(self.basis, [(0, 1), (0, 0)]).astype(np.float32)
 
     @property
     def freedom(self) -> int:
@@ -86,11 +92,7 @@ def all_features(
 
 def design(features: Sequence[Features], codes: Sequence[Ints]) -> Floats:
     """(rows, features of all the variables) float32. A null has the features of an average row."""
-    parts = (
-        np.pad(own.basis, [(0, 1), (0, 0)]).astype(np.float32)[column]
-        for own, column in zip(features, codes, strict=True)
-    )
-    return np.hstack(list(parts))
+    return np.hstack([own.by_code.take(column, axis=0) for own, column in zip(features, codes, strict=True)])
 
 
 def _bin_means(variable: Variable, binning: Binning, pulled_in: Sequence[int]) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from pgm_dask.core.arrays import Codes, Floats, Ints, offsets
+from pgm_dask.core.arrays import Codes, Floats, Ints, offsets, top
 from pgm_dask.network.graph import Parents
 from pgm_dask.network.kernels.additive_orders import WIDTH, Problem, Scratch, search_additive_order
 from pgm_dask.network.knowledge import Knowledge
@@ -105,7 +105,7 @@ def _candidates(information: Floats, knowledge: Knowledge) -> list[list[int]]:
     """Required edges, then the pairs that share most information. Each end is a candidate of the other."""
     variables = len(information)
     most, rows = int(np.clip(_CANDIDATE_SLOTS // variables, 6, _MOST_CANDIDATES)), [set[int]() for _ in information]
-    strongest = [np.argsort(-row, kind="stable")[: most + 1] for row in information]
+    strongest = [top(row, most + 1) for row in information]
     pairs = [(parent, child) for child, parents in enumerate(knowledge.required) for parent in parents]
     required = len(pairs)
     pairs += [(a, int(own[rank])) for rank in range(min(most + 1, variables)) for a, own in enumerate(strongest)]

@@ -52,7 +52,7 @@ def edge_gains(
     found = measure(families) if families else Information(*np.zeros((3, 0)))
     parameters = np.array([table_cells(sizes, f[:-2]) * (sizes[f[-2]] - 1) * (sizes[f[-1]] - 1) for f in families])
     net_gains = found.gain - parameters * np.log(np.maximum(found.rows, 2)) / 2
-    evidence = (2 * found.gain - found.freedom) / np.sqrt(2 * np.maximum(found.freedom, 1))
+    evidence = found.evidence
     ends = np.cumsum([len(row) for row in tried], dtype=int)
     return [
         EdgeGains(np.array(row, np.int64), net_gains[end - len(row) : end], evidence[end - len(row) : end])

@@ -17,6 +17,7 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.core.arrays import Codes, Floats, offsets
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import rebin
+from pgm_dask.network.counts.contingency import measure_block
 from pgm_dask.network.graph import Parents
 from pgm_dask.network.inference.ordering import elimination_cost
 from pgm_dask.network.knowledge import Knowledge, table_cells
@@ -24,6 +25,7 @@ from pgm_dask.network.parameters.features import Features, all_features, design
 from pgm_dask.network.structure.additive_search import Covariances, entry_costs
 from pgm_dask.network.structure.discretisation import Ladder, with_bins
 from pgm_dask.network.structure.edge_gains import chance_level
+from pgm_dask.network.structure.parts import Part
 
 SAMPLE_ROWS = 2**15  # they show a correlation of 0.02, which moves a rate by under 0.01
 MOST_BINS = 32
@@ -38,21 +40,26 @@ _CHECKED_VARIABLES = 2**17  # over all checks of the budget, each of which walks
 
 @dataclass(frozen=True, eq=False)
 class Enricher:
+    """For one part of the table, whose variables the other fields describe."""
+
+    part: Part
     schema: Schema
     coarse: tuple[Binning, ...]
     ladders: Mapping[int, Ladder]
     knowledge: Knowledge
     partners: Parents  # for each variable, those that share most information with it
+    variables: int  # of the whole table
 
     def enrich(self, block: Block, parents: Parents, bins: dict[int, int], add: bool) -> tuple[dict[int, int], Parents]:
         """The bins that fit the budget, out of those that pay; and the graph. `block` has its cells."""
-        budget = _Budget(parents, [binning.size for binning in self.coarse], self.schema.rows)
+        budget = _Budget(parents, [binning.size for binning in self.coarse], self.schema.rows, self.variables)
         budget.refine({v: count + self.schema[v].null_is_state for v, count in bins.items()})
         bins = {v: budget.sizes[v] - self.schema[v].null_is_state for v in bins}
-        if add:
+        if add and not self.knowledge.is_complete:
             binnings = with_bins(self.schema, self.coarse, self.ladders, bins)
-            codes = rebin(block, binnings).codes
-            self._add_parents(budget, _Tests(codes, all_features(self.schema, binnings, codes, self.partners)))
+            codes = rebin(self.part.block(block), binnings).codes
+            features = all_features(self.schema, binnings, codes, self.partners)
+            self._add_parents(budget, _Tests(codes, features, chance_level(self.variables)))
         return bins, [tuple(sorted(budget.graph.pred[child])) for child in range(len(parents))]
 
     def _add_parents(self, budget: "_Budget", tests: "_Tests") -> None:
@@ -93,11 +100,11 @@ class Enricher:
 class _Budget:
     """A graph and its variables' sizes, which change only as far as exact inference stays cheap."""
 
-    def __init__(self, parents: Parents, sizes: list[int], rows: int) -> None:
+    def __init__(self, parents: Parents, sizes: list[int], rows: int, variables: int) -> None:
         self.sizes, self.graph = sizes, nx.DiGraph({child: [] for child in range(len(parents))})
         self.graph.add_edges_from((parent, child) for child, family in enumerate(parents) for parent in family)
         self._most_table = min(max(_ENTRIES_A_ROW * rows, 2**12), _MOST_TABLE)
-        self._checks_left = _CHECKED_VARIABLES
+        self._variables, self._checks_left = variables, _CHECKED_VARIABLES
 
     def refine(self, wanted: dict[int, int]) -> None:
         """Gives numbers these sizes, then takes bins from those in the largest table while that is too large."""
@@ -142,11 +149,7 @@ class _Budget:
         return largest if len(part) <= 200 and any(self.sizes[v] > least[v] for v in largest) else part
 
     def _allowance(self, part: set[int]) -> int:
-        return max(
-            _BUDGET * len(part) // max(len(self.sizes), len(part)),
-            _LEAST_SHARE * len(part),
-            _BUDGET * (len(self.sizes) <= 128),
-        )
+        return _BUDGET if self._variables <= 128 else len(part) * max(_BUDGET // self._variables, _LEAST_SHARE)
 
     def _cost(self, part: set[int], limit: int) -> tuple[int, set[int]]:
         return elimination_cost([(*self.graph.pred[v], v) for v in sorted(part)], self.sizes, limit)
@@ -155,21 +158,29 @@ class _Budget:
 class _Tests:
     """What one more parent would gain in an additive fit, less its cost, in nats."""
 
-    def __init__(self, codes: Codes, features: Sequence[Features]) -> None:
+    def __init__(self, codes: Codes, features: Sequence[Features], level: float) -> None:
         self._codes, self._features, self._covariances = codes, features, Covariances(features, codes)
-        self._level = chance_level(len(features))
+        self._level, self._sizes = level, np.array([len(own.basis) for own in features])
 
     def rough_gains(self, child: int, family: list[int], others: list[int]) -> Floats:
-        """By least squares, from covariances alone."""
+        """By least squares, from covariances."""
         starts = offsets([self._features[v].basis.shape[1] for v in (*family, child, *others)])[len(family) :]
         left = _given_first(self._covariances.among([*family, child, *others]), starts[0])
         own, rows = slice(0, starts[1] - starts[0]), self._codes.shape[1]
         crossed = _whitener(left[own, own]) @ left[own]
-        squares = np.zeros((len(others), 2))
-        for j, (first, end) in enumerate(zip(starts[1:-1] - starts[0], starts[2:] - starts[0], strict=True)):
-            if (shared := (crossed[:, first:end] @ _whitener(left[first:end, first:end]).T) ** 2).size:
-                squares[j] = shared.sum(), shared[0, 0]
-        return np.asarray((rows * squares / 2 - self._costs(child, others, rows)).max(axis=1))
+        squares, widths = np.zeros((len(others), 2)), np.diff(starts[1:])
+        for width in np.unique(widths[widths > 0]) if len(crossed) else ():  # all others of one width at once
+            places = (starts[1:-1] - starts[0])[widths == width, None] + np.arange(width)
+            shared = (_whitener(left[places[:, :, None], places[:, None]]) @ crossed.T[places]) ** 2
+            squares[widths == width] = np.column_stack([shared.sum(axis=(1, 2)), shared[:, 0, 0]])
+        gains = np.asarray((rows * squares / 2 - (costs := self._costs(child, others, rows))).max(axis=1))
+        # Where parents interact, least squares sees gains that are not there. A well-filled table shows it cheaply.
+        is_filled = 4 * table_cells(self._sizes, (*family, child)) * self._sizes[others] <= rows
+        if len(tested := np.flatnonzero((gains > 0) & is_filled)):
+            found = measure_block(Block(0, self._codes), self._sizes, [(*family, others[j], child) for j in tested])
+            beyond_chance = found.gain - found.freedom / 2 + np.sqrt(found.freedom)
+            gains[tested] = np.minimum(gains[tested], 1.5 * beyond_chance - costs[tested].min(axis=1))
+        return gains
 
     def gain(self, child: int, family: list[int], other: int) -> float:
         """A score test, on the rows that have the whole family, of what is left within each combination of parents."""
@@ -212,4 +223,4 @@ def _given_first(covariance: Floats, first: int) -> Floats:
 
 def _whitener(covariance: Floats) -> Floats:
     """Lower triangular, so the first feature stays first. A feature with next to no variance left stays small."""
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance + 1e-3 * np.eye(len(covariance)))))
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance + 1e-3 * np.eye(covariance.shape[-1]))))

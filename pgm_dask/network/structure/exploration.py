@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pgm_dask.core.arrays import Codes, Floats, Ints
+from pgm_dask.core.arrays import Codes, Floats, Ints, top
 from pgm_dask.learning.blocks import Block
 from pgm_dask.network.counts.contingency import Families, count, measure_block
 from pgm_dask.network.graph import Parents
@@ -119,7 +119,7 @@ def _search(
 
 def starting_candidates(sizes: Ints, knowledge: Knowledge, neighbours: Parents, strength: Floats) -> CandidateParents:
     """Candidates are a variable's neighbours in the dependency network and its few strongest by mutual information."""
-    ranked = np.argsort(-np.where(knowledge.allowed, strength, -1), axis=1, kind="stable")[:, :_RESERVES].tolist()
+    ranked = [top(np.where(*row, -1), _RESERVES).tolist() for row in zip(knowledge.allowed, strength, strict=True)]
     candidates = [(*known, *strongest[:_STRONGEST]) for known, strongest in zip(neighbours, ranked, strict=True)]
     return CandidateParents(sizes, knowledge, _both_ways(candidates, knowledge), [tuple(row) for row in ranked])
 

@@ -11,16 +11,18 @@ from pgm_dask.core.seeds import stream
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.counts.column_trees import dependency_trees
-from pgm_dask.network.counts.reductions import PairTests, pair_tests
+from pgm_dask.network.counts.reductions import PairTests, screened_pair_tests
 from pgm_dask.network.diagnostics import DeletedEdge
 from pgm_dask.network.graph import Parents
 from pgm_dask.network.knowledge import Knowledge, positions
 from pgm_dask.network.structure.cycles import break_cycles, shed_parents
 from pgm_dask.network.structure.exploration import CandidateParents, explore, starting_candidates
 from pgm_dask.network.structure.lookups import with_lookups
+from pgm_dask.network.structure.parts import Part, rejoined, separate_parts
 from pgm_dask.network.structure.refinement import best_explored, settle, without_chance_edges
 
 SAMPLE_ROWS = 2**17  # what one task explores on
+_SETTLED_SAMPLE_ROWS = 2**15  # enough where settling on all rows follows, and finds the weaker edges
 _SEEDING_ROWS = 2**14  # enough for trees whose edges only start the search
 _RESAMPLE_PERTURBATIONS = 2
 
@@ -42,7 +44,7 @@ class Structure:
 
     @cached_property
     def dependence(self) -> PairTests:
-        return pair_tests(self.table)
+        return screened_pair_tests(self.table, stream(self.seed, "screen"))
 
     @cached_property
     def knowledge(self) -> Knowledge:
@@ -62,16 +64,31 @@ class Structure:
         return parents, broken + shed
 
     @cached_property
-    def candidates(self) -> CandidateParents:
+    def parts(self) -> dict[Part, CandidateParents]:
         neighbours = [tuple(sorted(gains, key=gains.__getitem__, reverse=True)) for gains in self.tree_gains]
-        return starting_candidates(self.table.sizes, self.knowledge, neighbours, self.dependence.information)
+        return {
+            part: self._candidates(part, neighbours)
+            for part in separate_parts(self.dependence, self.knowledge.required)
+        }
+
+    def _candidates(self, part: Part, neighbours: Parents) -> CandidateParents:
+        sizes, strength = self.table.sizes[list(part.variables)], self.dependence.information
+        return starting_candidates(
+            sizes,
+            part.knowledge(self.knowledge),
+            part.families(neighbours),
+            strength[np.ix_(part.variables, part.variables)],
+        )
 
     @cached_property
     def parents(self) -> Parents:
         if not self.refine:
             return self.acyclic[0]
-        explored = best_explored(self.sample, self.candidates, self.acyclic[0], self.perturbations, self.seed)
-        if self.sample.rows == self.table.rows:  # BIC's penalty ignores how many pairs were tried
+        sample = self.sample
+        if sample.rows < self.table.rows and not sample.has_nulls:
+            sample = sample.sample(_SETTLED_SAMPLE_ROWS, stream(self.seed, "explore"))
+        explored = best_explored(sample, self.parts, self.acyclic[0], self.perturbations, self.seed)
+        if sample.rows == self.table.rows:  # BIC's penalty ignores how many pairs were tried
             return without_chance_edges(self.table, explored.parents, self.knowledge, level=1)
         return settle(self.table, explored, self.knowledge, self.dependence)
 
@@ -92,8 +109,8 @@ class Structure:
         """
         runner, seeds = self.table.runner, [stream(self.seed, f"resample {n}") for n in range(resamples)]
         if self.refine:
-            block, candidates = self.sample.blocks[0], runner.share(self.candidates)
-            tasks = [runner.task("member", _explore_resample, block, candidates, seed) for seed in seeds]
+            block, shared = self.sample.blocks[0], runner.share(self.parts)
+            tasks = [runner.task("member", _explore_resample, block, shared, seed) for seed in seeds]
             graphs = runner.compute(tasks, "Searching resamples")
         else:
             tables = (self.sample.map("resample", resample, seed, label="Resampling") for seed in seeds)
@@ -111,10 +128,11 @@ def resample(block: Block, seed: int) -> Block:
     return block.take(np.sort(np.random.default_rng(seed).integers(block.rows, size=block.rows)))
 
 
-def _explore_resample(block: Block, candidates: CandidateParents, seed: int) -> Parents:
+def _explore_resample(block: Block, parts: dict[Part, CandidateParents], seed: int) -> Parents:
     """From a random order, so that no resample starts out agreeing with the full data."""
-    shuffled = np.random.default_rng(seed).permutation(len(candidates.sizes)).tolist()
-    order = np.argsort(positions(shuffled, candidates.knowledge)).tolist()
-    return explore(
-        resample(block, seed), candidates, candidates.knowledge.required, order, _RESAMPLE_PERTURBATIONS, seed
-    ).parents
+    block, found = resample(block, seed), []
+    for part, own in parts.items():
+        shuffled = np.random.default_rng(seed).permutation(len(own.sizes)).tolist()
+        order = np.argsort(positions(shuffled, own.knowledge)).tolist()
+        found.append(explore(part.block(block), own, own.knowledge.required, order, _RESAMPLE_PERTURBATIONS, seed))
+    return rejoined(list(parts), [explored.parents for explored in found])

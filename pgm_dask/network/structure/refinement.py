@@ -6,12 +6,14 @@ import networkx as nx
 import numpy as np
 
 from pgm_dask.core.seeds import stream
+from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.counts.reductions import PairTests, family_information
 from pgm_dask.network.graph import Edge, Parents, parents_first
 from pgm_dask.network.knowledge import Knowledge
 from pgm_dask.network.structure.edge_gains import SIGNIFICANCE, Trial, chance_level, edge_gains, prune
 from pgm_dask.network.structure.exploration import CandidateParents, Explored, explore
+from pgm_dask.network.structure.parts import Part, rejoined
 
 _SEARCHES = 2  # a fixed number, so that the size of the cluster cannot change the result
 _SETTLING_ROUNDS = 4  # each is a pass over all rows, and only the families that changed go on to the next
@@ -20,17 +22,26 @@ _REVERSAL_COST = 1.0  # nats; less is rounding between equivalent graphs
 
 
 def best_explored(
-    sample: CodedTable, candidates: CandidateParents, start: Parents, perturbations: int, seed: int
+    sample: CodedTable, parts: dict[Part, CandidateParents], start: Parents, perturbations: int, seed: int
 ) -> Explored:
-    shared, order = sample.runner.share(candidates), parents_first(start)
-    tasks = [
-        sample.runner.task(
-            "search", explore, sample.blocks[0], shared, start, order, perturbations, stream(seed, f"search {n}")
-        )
-        for n in range(_SEARCHES)
-    ]
-    found: list[Explored] = sample.runner.compute(tasks, "Searching for the best graph")
-    return max(found, key=lambda explored: explored.score)
+    """Several parts keep the workers busy by themselves, and get one search each."""
+    runner, searches, tasks = sample.runner, _SEARCHES if len(parts) == 1 else 1, []
+    for part, candidates in parts.items():
+        arguments = sample.blocks[0], part, candidates, part.families(start), perturbations
+        tasks += [runner.task("search", _explore, *arguments, stream(seed, f"search {n}")) for n in range(searches)]
+    found: list[Explored] = runner.compute(tasks, "Searching for the best graph")
+    if len(parts) == 1:
+        return max(found, key=lambda explored: explored.score)
+    parents, promising = (
+        rejoined(list(parts), own) for own in zip(*((e.parents, e.promising) for e in found), strict=True)
+    )
+    return Explored(parents, parents_first(parents), sum(explored.score for explored in found), promising)
+
+
+def _explore(
+    block: Block, part: Part, candidates: CandidateParents, start: Parents, perturbations: int, seed: int
+) -> Explored:
+    return explore(part.block(block), candidates, start, parents_first(start), perturbations, seed)
 
 
 def without_chance_edges(
