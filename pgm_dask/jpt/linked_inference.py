@@ -51,7 +51,8 @@ class LinkedInference(TreeInference):
         """A leaf for each row, then groups from the roots down, then a cell in each group."""
         links, variables = self._links, len(self._schema)
         found = self._upward(evidence, to_roots=True)
-        leaves = effort.rng.choice(len(found.log_leaves), rows, p=from_logs(found.log_leaves))
+        per_leaf = effort.rng.multinomial(rows, from_logs(found.log_leaves))
+        leaves = np.arange(len(per_leaf)).repeat(per_leaf)  # in order until the end, which keeps searches in the cache
         logs, sizes = found.logs, links.sizes.ravel().astype(np.int64)
         tops = np.maximum(np.maximum.reduceat(logs, links.group_starts[:-1]), -1e300)
         below, heights = np.exp(logs - np.repeat(tops, sizes)), links.parent_sizes.ravel()
@@ -78,7 +79,7 @@ class LinkedInference(TreeInference):
                 which = np.searchsorted(present, wanted[own])
                 drawn = firsts[which] + _Choices(weights[possible[order]], counts).draw(which, effort.rng)
                 cells[v, own] = possible[order[drawn]] % len(shapes.shares)
-        return cells
+        return cells.take(effort.rng.permutation(rows), axis=1)
 
     @cached_property
     def _messages(self) -> Messages:

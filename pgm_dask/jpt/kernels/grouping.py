@@ -77,8 +77,8 @@ def _group(
 def _count(cells: Ints, order: Ints, bounds: Ints, tally: Ints, distinct: Ints, found: Ints, counts: Ints) -> int:
     used = 0
     for run in range(len(bounds)):
-        for i in range(bounds[run, 0], bounds[run, 1]):
-            tally[cells[order[i]]] += 1
+        for row in order[bounds[run, 0] : bounds[run, 1]]:
+            tally[cells[row]] += 1
         for cell in range(len(tally) - 1):  # the last is for nulls
             if tally[cell]:
                 found[used], counts[used], tally[cell] = cell, tally[cell], 0

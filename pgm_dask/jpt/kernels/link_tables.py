@@ -77,10 +77,11 @@ def _count(
     for v in range(len(parents)):
         u, width = parents[v], sizes[v]
         if u >= 0:
+            above, own, down, across, height = codes[u], codes[v], groups[u], groups[v], sizes[u]
             for i in range(len(rows)):
-                g, h = groups[u, codes[u, rows[i]]], groups[v, codes[v, rows[i]]]
-                if g < sizes[u] and h < width:
-                    counts[start + g * width + h] += 1 if weights is None else weights[rows[i]]
+                g, h = down[above[rows[i]]], across[own[rows[i]]]
+                if g < height and h < width:
+                    counts[np.uint64(start + g * width + h)] += 1 if weights is None else weights[rows[i]]
         start += width * (sizes[u] if u >= 0 else 1)
 
 

@@ -148,10 +148,14 @@ def _tabulate(codes: Codes, groups: Codes, counts: Ints, pairs: Ints, scratch: _
         u, v, filled = pairs[pair, 0], pairs[pair, 1], np.uint64(0)
         x, y, height, width = grouped[u], grouped[v], counts[u], counts[v]
         if height * width < len(x):  # a small table is quicker to scan than to keep track of
-            for i in range(len(x)):
-                table[np.uint64(x[i]) << np.uint64(8) | np.uint64(y[i])] += 1
+            # A narrow table is counted in four copies side by side, so that equal rows do not wait for each other.
+            ways = np.uint64(0xC0 if width < 64 and 16 * height * width < len(x) else 0)
+            for i in range(np.uint64(len(x))):
+                table[np.uint64(x[i]) << np.uint64(8) | np.uint64(y[i]) | i << np.uint64(6) & ways] += 1
             for g in range(height + 1):
                 for h in range(width + 1):
+                    for copy in range((g << 8 | h) + 64, (g << 8 | h) + np.int64(ways) + 1, 64):
+                        table[g << 8 | h], table[copy] = table[g << 8 | h] + table[copy], 0
                     entries[filled] = g << 8 | h
                     filled += np.uint64(table[g << 8 | h] > 0)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from pgm_dask.core.arrays import Codes, Floats, Ints
 from pgm_dask.core.jit import scratch_kernel
 
-_ROWS_AT_ONCE = 128  # whose part of the result stays in the cache while its columns are written
+_ROWS_AT_ONCE = 64  # whose part of the result stays in the cache while its columns are written
 
 
 class Terms(NamedTuple):
@@ -19,25 +19,39 @@ class Terms(NamedTuple):
     factors: Floats  # (terms, 256) on the residual, by the code of the given variable
 
 
-def residuals(codes: Codes, sizes: Ints, groups: Codes, terms: Terms) -> tuple[Floats, Floats]:
-    """(rows, 1 + terms): a 1, then residuals with a mean square of 1. Also the share of each term's variance left.
+class Fitted(NamedTuple):
+    """All that turns a row into residuals. It is small, so it can travel where the residuals could not."""
 
-    `codes` is (variables, rows), and `groups` says how finely a given variable is read. A null leaves a residual of 0.
+    variable: Ints
+    given: Ints
+    tables: Floats  # (terms, 3, codes): values by the variable's code; means and scales by the given variable's
+
+
+def fitted_terms(codes: Codes, sizes: Ints, groups: Codes, terms: Terms) -> tuple[Fitted, Floats]:
+    """Also the share of each term's variance that is left.
+
+    `codes` is (variables, rows), and `groups` says how finely a given variable is read.
     """
-    dense, left = np.empty((codes.shape[1], 1 + len(terms.variable))), np.zeros(len(terms.variable))
+    tables, left = np.zeros((len(terms.variable), 3, sizes.max() + 1), np.float32), np.zeros(len(terms.variable))
+    tables[:, 0] = terms.values[:, : tables.shape[2]]
+    _fit(codes, sizes, groups, terms, np.empty((5, 256)), tables, left)
+    return Fitted(terms.variable, terms.given, tables), left
+
+
+def residuals(codes: Codes, sizes: Ints, fitted: Fitted) -> Floats:
+    """(rows, 1 + terms): a 1, then residuals with a mean square of 1. A null leaves a residual of 0."""
+    dense = np.empty((codes.shape[1], 1 + len(fitted.variable)), np.float32)
     dense[:, 0] = 1
-    _fill(codes, sizes, groups, terms, np.empty((5, 256)), np.empty((2, *terms.values.shape)), dense, left)
-    return dense, left
+    _fill(codes, sizes, fitted, dense)
+    return dense
 
 
 @scratch_kernel
-def _fill(
-    codes: Codes, sizes: Ints, groups: Codes, terms: Terms, sums: Floats, tables: Floats, dense: Floats, left: Floats
-) -> None:
+def _fit(codes: Codes, sizes: Ints, groups: Codes, terms: Terms, sums: Floats, tables: Floats, left: Floats) -> None:
     count, first, second, group_count, group_first = sums[0], sums[1], sums[2], sums[3], sums[4]  # by the given code
     for term in range(len(left)):
         v, u, values, factors = terms.variable[term], terms.given[term], terms.values[term], terms.factors[term]
-        own, other, null, means, scales = codes[v], codes[u], sizes[v], tables[0, term], tables[1, term]
+        own, other, null, means, scales = codes[v], codes[u], sizes[v], tables[term, 1], tables[term, 2]
         for code in range(sizes[u] + 1):
             count[code] = first[code] = second[code] = group_count[code] = group_first[code] = 0.0
         for i in range(len(own)):
@@ -58,10 +72,14 @@ def _fill(
         left[term] = rest / (squares - total * total / seen) if unit else 0.0
         for code in range(sizes[u]):
             scales[code] = factors[code] * unit
-        means[sizes[u]] = scales[sizes[u]] = 0.0
+
+
+@scratch_kernel
+def _fill(codes: Codes, sizes: Ints, fitted: Fitted, dense: Floats) -> None:
+    variable, given, tables = fitted
     for start in range(0, codes.shape[1], _ROWS_AT_ONCE):
-        for term in range(len(left)):
-            own, other, null = codes[terms.variable[term]], codes[terms.given[term]], sizes[terms.variable[term]]
-            values, means, scales = terms.values[term], tables[0, term], tables[1, term]
+        for term in range(len(variable)):
+            own, other, null = codes[variable[term]], codes[given[term]], sizes[variable[term]]
+            values, means, scales = tables[term, 0], tables[term, 1], tables[term, 2]
             for i in range(np.uint64(start), np.uint64(min(start + _ROWS_AT_ONCE, len(own)))):
-                dense[i, 1 + term] = (values[own[i]] - means[other[i]]) * scales[other[i]] * (own[i] != null)
+                dense[i, 1 + term] = (values[own[i]] - means[other[i]]) * scales[other[i]] if own[i] != null else 0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
-from pgm_dask.core.jit import inner, scratch_kernel
+from pgm_dask.core.jit import inlined, inner, scratch_kernel, small
 
 MOST_SCORED_ROWS = 2**16  # a share is then known to 0.002, and the table of x log x still fits the processor's cache
 # Where a node has more labels than this, those with fewer rows than this stay together: five rows is the usual least
@@ -81,7 +81,8 @@ class _Splitter(NamedTuple):
     place_of: Ints  # the inverse of `ranked`
     scores: Floats
     sums: Floats  # (groups, features)
-    totals: Floats  # by feature, as are the next two
+    whole: Floats  # by feature, as are the next three: the sum over all scored rows
+    totals: Floats  # and over those that have the candidate
     left: Floats
     direction: Floats
 
@@ -97,7 +98,7 @@ def best_splits(
     rows, width = min(most_scored, len(nodes.order)), 1 + numbers + int(impurity.has_nulls.sum())
     features = _Features(
         rows=np.empty(rows, nodes.order.dtype),
-        dense=np.ones((rows, width)),
+        dense=np.ones((rows, width), np.float32),
         slots=np.empty((rows, variables - numbers), np.uint32),
         starts=np.full(variables - numbers + 1, width),
         seen=(numbers + np.cumsum(impurity.has_nulls)) * impurity.has_nulls,
@@ -127,7 +128,7 @@ def candidate_splits(
 
 
 def _splitter(variables: int, features: int) -> _Splitter:
-    sums = np.empty((256 + 3, features + 1))
+    sums = np.empty((256 + 4, features + 1))
     return _Splitter._make([np.empty(variables), *np.empty((7, 256), np.int64), np.empty(256), sums, *sums[256:]])
 
 
@@ -152,6 +153,7 @@ def _search_nodes(
             else:
                 here = _assign_slots(column, size, scored, tally, features, j - numbers)
             worth[j] = impurity.weights[j] * here ** (impurity.power - (j >= numbers)) if here else 0.0
+        _sum_whole(splitter, features, len(scored))
         for variable in candidates.variables:
             own = len(worth)
             for j in range(len(worth)):
@@ -169,6 +171,7 @@ def _search_candidates(
     codes: Codes, candidates: Candidates, rows: Ints, scales: Floats,
     features: _Features, splitter: _Splitter, gains: Floats, sides: Bools,
 ) -> None:  # fmt: skip
+    _sum_whole(splitter, features, len(features.rows))
     for i in range(len(gains)):
         variable, scored, own = candidates.variables[i], features.rows, scales.shape[1]
         for j in range(scales.shape[1]):
@@ -178,7 +181,7 @@ def _search_candidates(
             _mark_sides(splitter, candidates, variable, cut, mostly_right, sides[i])
 
 
-@inner
+@inlined
 def _best_split(
     splitter: _Splitter, features: _Features, codes: Codes, candidates: Candidates,
     variable: int, rows: Ints, scored: Ints, own: int,
@@ -286,23 +289,45 @@ def _group_bins(splitter: _Splitter, size: int, ordered: bool, labels: Ints) -> 
 
 
 @inner
+def _sum_whole(splitter: _Splitter, features: _Features, rows: int) -> None:
+    whole, dense, slots, width = splitter.whole, features.dense, features.slots, features.starts[-1]
+    for f in range(width + 1):
+        whole[f] = 0.0
+    for i in range(rows):
+        for f in range(dense.shape[1]):
+            whole[f] += dense[i, f]
+        for j in range(slots.shape[1]):
+            whole[min(slots[i, j], width)] += 1.0
+
+
+@inner
 def _sum_features(splitter: _Splitter, features: _Features, column: Codes, rows: Ints, groups: int) -> None:
-    """The inner loop of the search: rows times variables of the impurity, for each candidate."""
-    group_of, sums, totals = splitter.group_of, splitter.sums, splitter.totals
+    """The inner loop of the search: rows times variables of the impurity, for each candidate.
+
+    The largest group is what the others leave of the whole, which spares most rows of a skewed column.
+    """
+    group_of, sums, totals, largest = splitter.group_of, splitter.sums, splitter.totals, 0
     dense, slots, width = features.dense, features.slots, features.starts[-1]
-    for group in range(groups):
+    for group in range(groups + 1):  # the last is for nulls
+        largest = group if group < groups and splitter.group_rows[group] > splitter.group_rows[largest] else largest
         for f in range(width + 1):
-            sums[group, f] = totals[f] = 0.0
+            sums[group, f] = 0.0
     for i in range(len(rows)):
         group = group_of[column[rows[i]]]
-        if group >= 0:
+        if group != largest:
+            own = sums[group if group >= 0 else groups]
             for f in range(dense.shape[1]):
-                sums[group, f] += dense[i, f]
+                own[f] += dense[i, f]
             for j in range(slots.shape[1]):
-                sums[group, slots[i, j] if slots[i, j] < width else width] += 1.0
+                own[np.uint64(min(slots[i, j], width))] += 1.0
+    rest = splitter.left
+    for f in range(width):
+        rest[f] = totals[f] = splitter.whole[f] - sums[groups, f]
     for group in range(groups):
         for f in range(width):
-            totals[f] += sums[group, f]
+            rest[f] -= sums[group, f]
+    for f in range(width):
+        sums[largest, f] = rest[f]
 
 
 @inner
@@ -350,7 +375,7 @@ def _best_cut(
     """Rows times the best weighted fall in impurity, or -inf; and the groups and the rows that then go left."""
     sums, totals, left, scales = splitter.sums, splitter.totals, splitter.left, splitter.scales
     ranked, group_rows, first_bin = splitter.ranked[:groups], splitter.group_rows, splitter.first_bin
-    starts, seen, xlogx = features.starts, features.seen, features.xlogx
+    starts, seen, xlogx, falls = features.starts, features.seen, features.xlogx, splitter.direction
     best, cut, best_taken, taken, numbers, width = -np.inf, 0, 0, 0, len(seen), starts[-1]
     for f in range(width):
         left[f] = 0.0
@@ -365,11 +390,17 @@ def _best_cut(
         if min(taken, observed - taken) < candidates.min_leaf:
             continue
         gain, saturation = 0.0, 1 / (candidates.most_a_row * max(min(left[0], totals[0] - left[0]), 1.0))
-        for j in range(numbers):
-            some, rows = left[seen[j]], totals[seen[j]]
-            if 0 < some < rows:
-                gap = left[1 + j] * rows - totals[1 + j] * some
-                gain += scales[j] * gap * gap / (some * (rows - some) * rows + gap * gap * saturation)
+        if starts[0] > 1 + numbers:  # some have nulls
+            for j in range(numbers):
+                some, rows = left[seen[j]], totals[seen[j]]
+                if 0 < some < rows:
+                    gain += scales[j] * _fall(left[1 + j], totals[1 + j], some, rows, saturation)
+        elif 0 < left[0] < totals[0]:
+            some, rows = left[0], totals[0]
+            for j in range(numbers):  # apart from the sum, so that it is vectorised
+                falls[j] = scales[j] * _fall(left[1 + j], totals[1 + j], some, rows, saturation)
+            for j in range(numbers):
+                gain += falls[j]
         for j in range(len(starts) - 1):
             if scales[numbers + j]:
                 here, everywhere, nats = np.uint64(0), np.uint64(0), 0.0  # unsigned: no check for negative indices
@@ -387,6 +418,13 @@ def _best_cut(
         if gain > best:
             best, cut, best_taken = gain, i + 1, taken
     return best, cut, best_taken
+
+
+@small
+def _fall(left: float, total: float, some: float, rows: float, saturation: float) -> float:
+    """In a number's sum of squares, if `some` of its rows go left, with that part of its total."""
+    gap = left * rows - total * some
+    return gap * gap / (some * (rows - some) * rows + gap * gap * saturation)
 
 
 @inner

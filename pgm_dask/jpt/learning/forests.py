@@ -77,7 +77,8 @@ class ForestSearch:
         if len(rows) <= most:
             return rows
         rare = [thinned(rows[is_rare[codes[v][rows]]], _RARE_ROWS) for v, is_rare in self.rare.items()]
-        return np.union1d(thinned(rows, most), thinned(np.concatenate([rows[:0], *rare]), most // 4))
+        both = np.sort(np.append(thinned(rows, most), thinned(np.concatenate([rows[:0], *rare]), most // 4)))
+        return np.asarray(both[np.append(True, both[1:] != both[:-1])])  # np.unique hashes, which is slower
 
     def gains(self, codes: Codes) -> PairGains:
         """From (variables, rows) codes, in time proportional to pairs times rows."""
@@ -118,10 +119,10 @@ class ForestSearch:
             lent = around.tally * (is_inside | ~self.bins.ordered[:, None])
             supported = np.maximum(rows, (rows + lent.sum(axis=1)) / 2)
             tally = tally + lent * (_ANCESTOR_SHARE * tally.sum(axis=1) / np.maximum(lent.sum(axis=1), 1))[:, None]
-        favoured = np.maximum(nats, nats * _TARGET_FACTOR) + _LEAST_GAIN + 1.1 * _TRY_COST  # so however weak it is
-        links = _spanning(
-            self.pairs, np.where(np.isin(self.pairs, self.targets).any(axis=1), favoured, nats), len(tally)
-        )
+        if len(self.targets):
+            favoured = np.maximum(nats, nats * _TARGET_FACTOR) + _LEAST_GAIN + 1.1 * _TRY_COST  # so however weak it is
+            nats = np.where(np.isin(self.pairs, self.targets).any(axis=1), favoured, nats)
+        links = _spanning(self.pairs, nats, len(tally))
         most = self._resolutions(own, links, is_lookup[links], supported)
         return self._within(entries, *_rooted(self.pairs[links], len(tally)), tally, most)
 

@@ -23,6 +23,7 @@ from pgm_dask.learning.coded_table import CodedTable
 
 LEAST_GAIN = 1e-12  # anything smaller is rounding
 _FEW_NODES = 8  # more are enough to share out by themselves, where each share of candidates would repeat their features
+_RUNS_A_THREAD = 3  # nodes differ widely in rows, so one run each would leave most threads waiting
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,7 @@ def _split_tasks(sample: CodedTable, search: Search, rows: Task, open_nodes: _Op
     runner, (block,), places = sample.runner, sample.blocks, np.arange(len(open_nodes.nodes))
     least = 1 if search.prepares and len(places) > _FEW_NODES else 2
     shares = min(max(-(-threads // len(places)), least), len(search.candidates))
-    runs = min(threads if search.prepares else -(-threads // shares), len(places))
+    runs = min(_RUNS_A_THREAD * threads if search.prepares else -(-threads // shares), len(places))
     tasks = []
     for run in np.array_split(places, runs):
         prepared: Task | list[Any] = (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from pgm_dask.engine.tasks import Task
 from pgm_dask.jpt.joint_tree import JointTree
 from pgm_dask.jpt.kernels.smoothing import Smoothing, Walk
 from pgm_dask.jpt.learning.forests import Forest, ForestSearch
-from pgm_dask.jpt.learning.growth import GrownTree, sorted_rows
+from pgm_dask.jpt.learning.growth import GrownTree, SortedRows, sorted_rows
 from pgm_dask.jpt.learning.leaf_counts import LeafCounts, count_leaves
 from pgm_dask.jpt.learning.leaf_marginals import fit_pieces, heavy_tails, walk_of
 from pgm_dask.jpt.learning.link_fitting import fit_links, joined_links
@@ -26,6 +27,15 @@ from pgm_dask.learning.by_variable import by_variable
 from pgm_dask.learning.coded_table import CodedTable
 
 Smoothings = Sequence[Smoothing] | None  # by variable
+
+
+class Setting(NamedTuple):
+    """What all trial trees are fitted with."""
+
+    schema: Schema
+    binnings: tuple[Binning, ...]
+    forests: ForestSearch
+    smoothing: Smoothings
 
 
 def fit_leaves(
@@ -61,18 +71,38 @@ def fit_leaves(
     return replace(plain, links=joined_links(runner.compute(tasks, "Linking leaves")))
 
 
-def fit_trial(
-    block: Block, schema: Schema, binnings: Sequence[Binning], tree: GrownTree, smoothing: Smoothings,
-    forests: ForestSearch,
-) -> JointTree:  # fmt: skip
-    """The same steps inside one task, on the rows that the tree grew from."""
-    partition, rows, leaves = tree.partition, sorted_rows(block, tree), np.arange(len(tree.partition.leaves))
-    layouts = lay_out_links(block, tree, rows, forests, leaves, 1.0)
-    counts = count_leaves(block, tree, [v.size for v in schema], block.rows, rows.order, _forests([layouts]))
+def fit_trial(sample: CodedTable, tree: GrownTree, setting: Task, parts: int) -> Task:
+    """The same steps on the rows that the tree grew from, with no round between them. `setting` gives a `Setting`."""
+    runner, (block,), leaves = sample.runner, sample.blocks, np.arange(len(tree.partition.leaves))
+    runs, rows = np.array_split(leaves, min(parts, len(leaves))), runner.task("route", sorted_rows, block, tree)
+    layouts = [runner.task("forest", _trial_layouts, block, tree, rows, setting, run) for run in runs]
+    unlinked = runner.task("leaves", _trial_leaves, block, tree, rows, setting, layouts)
+    links = [runner.task("links", _trial_links, unlinked, setting, *own) for own in zip(layouts, runs, strict=True)]
+    return runner.task("links", _linked_trial, unlinked, links)
+
+
+def _trial_layouts(block: Block, tree: GrownTree, rows: SortedRows, setting: Setting, leaves: Ints) -> list[Layout]:
+    return lay_out_links(block, tree, rows, setting.forests, leaves, 1.0)
+
+
+def _trial_leaves(
+    block: Block, tree: GrownTree, rows: SortedRows, setting: Setting, layouts: list[list[Layout]]
+) -> tuple[JointTree, LeafCounts]:
+    (schema, binnings, _, smoothing), partition = setting, tree.partition
+    counts = count_leaves(block, tree, [v.size for v in schema], block.rows, rows.order.copy(), _forests(layouts))
     walk = walk_of(partition, partition.leaf_ranges)
     pieces = [_fit_variable(v, schema[v], binnings[v], walk, counts, smoothing, {}) for v in range(len(schema))]
-    plain = JointTree(partition, tuple(binnings), counts.rows, tuple(pieces))
-    return replace(plain, links=joined_links([_fit_run(layouts, counts, leaves, _bin_masses(plain, leaves), forests)]))
+    return JointTree(partition, binnings, counts.rows, tuple(pieces)), counts
+
+
+def _trial_links(
+    unlinked: tuple[JointTree, LeafCounts], setting: Setting, layouts: list[Layout], leaves: Ints
+) -> Links:
+    return _fit_run(layouts, unlinked[1], leaves, _bin_masses(unlinked[0], leaves), setting.forests)
+
+
+def _linked_trial(unlinked: tuple[JointTree, LeafCounts], links: list[Links]) -> JointTree:
+    return replace(unlinked[0], links=joined_links(links))
 
 
 def _layouts(

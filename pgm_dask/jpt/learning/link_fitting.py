@@ -92,20 +92,23 @@ def _along_a_line(counts: Floats, parent: Floats, child: Floats, shares: Floats)
 
     The noise may have any shape. A stay, for one, is never negative, which a copula's normal ridge cannot say.
     """
-    (g, h), present = np.nonzero(counts), np.flatnonzero(shares)
-    if (rows := counts[g, h]).sum() < _LINE_ROWS:
+    if (total := counts.sum()) < _LINE_ROWS or len(present := np.flatnonzero(shares)) < 2:
         return None
-    (xx, xy), (_, yy) = np.cov(parent[g], child[h], aweights=rows, bias=True)
-    if xy**2 <= _TIGHT**2 * xx * yy or len(present) < 2:
+    by_parent, by_child = counts.sum(axis=1), counts.sum(axis=0)
+    x, y = parent - (by_parent * parent).sum() / total, child - (by_child * child).sum() / total
+    xx, xy, yy = (by_parent * x * x).sum(), np.einsum("g,gh,h", x, counts, y), (by_child * y * y).sum()
+    if xy**2 <= _TIGHT**2 * xx * yy:
         return None
+    g, h = np.nonzero(counts)
+    rows = counts[g, h]
     noise, widths = child - xy / xx * parent[:, None], np.zeros(len(child))
     widths[present] = np.abs(np.gradient(child[present]))
     seen = noise[g, h]
-    order, steps = np.argsort(seen, kind="stable"), int(rows.sum() ** (1 / 3) * 2)
+    order, steps = np.argsort(seen, kind="stable"), int(total ** (1 / 3) * 2)
     ranks = (1 - np.cos(np.linspace(0, np.pi, steps + 1))) / 2  # finer toward the ends, where a limit would be
-    edges = np.interp(ranks * rows.sum(), rows[order].cumsum(), seen[order])
+    edges = np.interp(ranks * total, rows[order].cumsum(), seen[order])
     edges[-1] = np.nextafter(edges[-1], np.inf)
     stretch = np.searchsorted(edges, noise, "right")
-    exposure = np.bincount(stretch.ravel(), (counts.sum(axis=1)[:, None] * widths).ravel(), steps + 2)
+    exposure = np.bincount(stretch.ravel(), (by_parent[:, None] * widths).ravel(), steps + 2)
     density = np.bincount(stretch[g, h], rows, steps + 2) / np.maximum(exposure, 1e-100)
     return normalised(normalised(density[stretch] * widths) + 1e-6 * shares)

@@ -5,19 +5,22 @@ the tree never saw. Scores are flat around their best, and a larger tree agrees 
 a few variables, so the largest size that is about as good is taken.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm_dask.columns.binning import Binning, is_ordered
+from pgm_dask.columns.binning import is_ordered
 from pgm_dask.columns.schema import Schema
 from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.jpt.joint_tree import JointTree
 from pgm_dask.jpt.kernels.smoothing import Smoothing
 from pgm_dask.jpt.learning.forests import ForestSearch
 from pgm_dask.jpt.learning.growth import GrownTree, Plan, Search, grow
-from pgm_dask.jpt.learning.leaves import fit_trial
+from pgm_dask.jpt.learning.leaves import Setting, fit_trial
 from pgm_dask.jpt.learning.limits import Limits
 from pgm_dask.jpt.learning.tuning import Trials, trial_plans
 from pgm_dask.jpt.row_scorer import RowScorer
@@ -29,6 +32,8 @@ _HELD_OUT_ROWS, _HELD_OUT_FOR_TARGETS = 600, 1500
 _SCORED_ROWS = 2**13  # at most, in a fold
 _SCORED_LEAVES = 32  # for choosing the smoothing: they are large
 _STEP = 3  # from one size to the next; within it the score of whole rows moves by about a percent
+# Each split has passed a test against chance. A tree with so many leaves, of so many rows on average, needs no trial.
+_MANY_LEAVES, _AMPLE_ROWS = 16, 1000
 _TOLERANCE = 0.02  # of the gain over independent columns, which a larger tree may lose
 # With targets, in standard errors: the lead that the general tree needs, and the lag that a larger size may have.
 _RIVAL_ERRORS, _SIZE_ERRORS = 1.0, 1.5
@@ -49,15 +54,7 @@ class Linked(NamedTuple):
     smoothing: list[Smoothing]
 
 
-class _Setting(NamedTuple):
-    schema: Schema
-    binnings: tuple[Binning, ...]
-    forests: ForestSearch
-    smoothing: list[Smoothing]
-    targets: Ints
-
-
-Score = Callable[[_Setting, RowScorer, Ints], Floats]  # of each of some held-out rows, from their cells
+Score = Callable[[Schema, RowScorer, Ints], Floats]  # of each of some held-out rows, from their cells
 
 
 @dataclass(eq=False)
@@ -75,21 +72,26 @@ class _Ladder:
         self._trials = Trials(self.sample, self.trees)
         self._smoothing = self._trials.smoothing(self.sizes[0], _SCORED_LEAVES)
 
-    def scores(self, sizes: Sequence[int], score: Score, targets: Ints, finest: int = 255) -> list[Floats]:
+    def scores(self, sizes: Sequence[int], score: Score, finest: int = 255) -> list[Floats]:
         """For each size, those of the held-out rows, in one round."""
         sample, runner, forests = self.sample, self.sample.runner, replace(self.recipe.forests, finest=finest)
-        setting = runner.share(_Setting(sample.schema, sample.binnings, forests, self._smoothing, targets))
+        setting = runner.share(Setting(sample.schema, sample.binnings, forests, self._smoothing))
         cut = [tree.with_leaves(size) for size in sizes for tree in self.trees]
-        tasks = [runner.task("size", _score_trial, *sample.blocks, setting, tree, score) for tree in cut]
+        threads_a_leaf, tasks = runner.threads / (sum(sizes) * len(self.trees)), []
+        for tree in cut:
+            fitted = fit_trial(sample, tree, setting, math.ceil(threads_a_leaf * len(tree.partition.leaves)))
+            tasks.append(runner.task("size", _score_trial, *sample.blocks, setting, tree.plan, fitted, score))
         found, folds = runner.compute(tasks, "Choosing the size"), len(self.trees)
         return [np.concatenate(found[first : first + folds]) for first in range(0, len(found), folds)]
 
     def size_for_rows(self) -> int:
         """Steps down while that gains. More threads score more sizes at once, and reach the same one."""
+        if _MANY_LEAVES <= self.sizes[0] <= self.sample.rows // _AMPLE_ROWS:
+            return self.sizes[0]
         gains, place, at_once = list[float](), 0, max(self.sample.runner.threads // len(self.trees), 2)
         while place + 1 < len(self.sizes):
             if place + 1 >= len(gains):
-                scores = self.scores(self.sizes[len(gains) :][:at_once], _row_gains, np.empty(0, int), _TRIAL_GROUPS)
+                scores = self.scores(self.sizes[len(gains) :][:at_once], _row_gains, _TRIAL_GROUPS)
                 gains += [float(own.sum()) / max(len(own), 1) for own in scores]
             if gains[place + 1] < gains[place] * (1 + _TOLERANCE * (gains[place] > 0)):
                 break
@@ -118,10 +120,11 @@ def grow_for_targets(sample: CodedTable, aimed: Recipe, general: Recipe, plans: 
 
     That happens where the other columns are easier to model given a target than the target is given them.
     """
-    folds, targets = trial_plans(plans[0].seed, sample.rows, _HELD_OUT_FOR_TARGETS), aimed.forests.targets
+    folds = trial_plans(plans[0].seed, sample.rows, _HELD_OUT_FOR_TARGETS)
+    score = partial(_target_gains, aimed.forests.targets)
     ladder, rival = _ladder(sample, aimed, folds), _ladder(sample, general, folds)
-    scores, rival_size = ladder.scores(ladder.sizes, _target_gains, targets), rival.size_for_rows()
-    (theirs,) = rival.scores([rival_size], _target_gains, targets)
+    scores, rival_size = ladder.scores(ladder.sizes, score), rival.size_for_rows()
+    (theirs,) = rival.scores([rival_size], score)
     best = max(scores, key=np.sum)
     if _is_behind(best, theirs, _RIVAL_ERRORS):
         return rival.finished(plans, rival_size, regrow=False)
@@ -139,26 +142,25 @@ def _is_behind(scores: Floats, others: Floats, errors: float) -> bool:
     return bool(len(lead) and lead.mean() > errors * lead.std() / np.sqrt(len(lead)) + 1e-12)
 
 
-def _score_trial(block: Block, setting: _Setting, tree: GrownTree, score: Score) -> Floats:
-    schema, (_, held) = setting.schema, tree.plan.divided(block)
+def _score_trial(block: Block, setting: Setting, plan: Plan, fitted: JointTree, score: Score) -> Floats:
+    schema, (_, held) = setting.schema, plan.divided(block)
     held = held[:: -(-len(held) // _SCORED_ROWS) or 1]
-    scorer = RowScorer(fit_trial(block, schema, setting.binnings, tree, setting.smoothing, setting.forests))
-    return score(setting, scorer, np.array([block.cells(v)[held] for v in range(len(schema))], np.int32))
+    return score(schema, RowScorer(fitted), np.array([block.cells(v)[held] for v in range(len(schema))], np.int32))
 
 
-def _row_gains(setting: _Setting, scorer: RowScorer, cells: Ints) -> Floats:
+def _row_gains(schema: Schema, scorer: RowScorer, cells: Ints) -> Floats:
     """Nats over independent columns."""
-    alone = [np.log(np.append(v.marginal(smooth=True), 1))[own] for v, own in zip(setting.schema, cells, strict=True)]
+    alone = [np.log(np.append(v.marginal(smooth=True), 1))[own] for v, own in zip(schema, cells, strict=True)]
     return np.asarray(scorer.log_probabilities(cells) - np.sum(alone, axis=0))
 
 
-def _target_gains(setting: _Setting, scorer: RowScorer, cells: Ints) -> Floats:
+def _target_gains(targets: Ints, schema: Schema, scorer: RowScorer, cells: Ints) -> Floats:
     """Given the other variables: a label's log-probability, and less half a number's squared standardised error."""
     others, gains = cells.copy(), np.zeros(cells.shape[1])
-    others[setting.targets] = [[setting.schema[v].size] for v in setting.targets]
+    others[targets] = [[schema[v].size] for v in targets]
     joint = scorer.log_probabilities(others)
-    for v in setting.targets.tolist():
-        variable = setting.schema[v]
+    for v in targets.tolist():
+        variable = schema[v]
         if is_ordered(variable) and variable.size > 2 and not variable.null_is_state:
             rows, shares = np.flatnonzero(cells[v] < variable.size), variable.marginal(smooth=False)
             values = variable.centres() / (np.abs(variable.centres()).max() or 1.0)

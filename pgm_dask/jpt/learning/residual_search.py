@@ -11,8 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.jpt.kernels.pair_scores import tallied
-from pgm_dask.jpt.kernels.residuals import Terms, residuals
+from pgm_dask.jpt.kernels.residuals import Fitted, Terms, fitted_terms, residuals
 from pgm_dask.jpt.kernels.splitter import candidate_splits
 from pgm_dask.jpt.learning.forests import Forest, ForestSearch, mid_ranks, normal_scores
 from pgm_dask.jpt.learning.growth import LEAST_GAIN, Front
@@ -28,9 +27,15 @@ _SURE_LINK = 10.0  # nats, which chance gives one pair in some hundred thousand
 
 
 class _Node(NamedTuple):
+    """What all candidates of a node need, worked out once."""
+
     scored: Ints  # rows
-    forest: Forest
-    strongest: Floats  # by variable: the nats of its best pair
+    parents: Ints  # of its forest
+    terms: Fitted
+    weights: Floats  # by term, as are the next two
+    links: Ints
+    is_upward: Bools
+    rare: dict[int, tuple[Floats, float]]  # by variable with rare classes: rows by bin, and its best pair's nats
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,40 +54,45 @@ class ResidualSearch:
     def surrogate_candidates(self) -> Ints:
         return self.plain.surrogate_candidates
 
-    def prepare(self, block: Block, front: Front) -> list[_Node]:
-        prepared = []
-        for rows in front.rows():
-            scored = self.forests.some_rows(
-                block.codes, rows, max(_FEWEST_SCORED_ROWS, _ROOT_ROWS * len(rows) // len(front.order))
-            )
-            gains = self.forests.gains(block.codes.take(scored, axis=1))
-            strongest = np.zeros(len(block.codes))
-            np.maximum.at(strongest, self.forests.pairs, gains.nats[:, None])
-            prepared.append(_Node(scored, self.forests.best(gains, len(scored), 2**31), strongest))
-        return prepared
+    def prepare(self, block: Block, front: Front) -> list[_Node | None]:
+        """None for a node that is too small to split."""
+        return [self._node(block, front, rows) if len(rows) >= 2 * front.min_leaf else None for rows in front.rows()]
 
-    def best(self, block: Block, front: Front, candidates: Ints, prepared: list[_Node]) -> tuple[Floats, Ints, Bools]:
+    def _node(self, block: Block, front: Front, rows: Ints) -> _Node:
+        most = max(_FEWEST_SCORED_ROWS, _ROOT_ROWS * len(rows) // len(front.order))
+        codes = block.codes.take(scored := self.forests.some_rows(block.codes, rows, most), axis=1)
+        gains, strongest = self.forests.gains(codes), np.zeros(len(codes))
+        np.maximum.at(strongest, self.forests.pairs, gains.nats[:, None])
+        forest = self.forests.best(gains, len(scored), 2**31)
+        terms, weights, links, is_upward = self._terms(gains.tally, forest, front)
+        fitted, left = fitted_terms(codes, self.plain.sizes, forest.groups, terms)
+        # Near-copies have little left, yet would gain as much from their tenth split as from their first.
+        weights = weights * self.plain.weights[terms.variable] / max(self.plain.weights.max(), 1e-300) * left / 2
+        rare = {v: (gains.tally[v, : len(flags)], float(strongest[v])) for v, flags in self.forests.rare.items()}
+        return _Node(scored, forest.parents, fitted, weights, links, is_upward, rare)
+
+    def best(
+        self, block: Block, front: Front, candidates: Ints, prepared: list[_Node | None]
+    ) -> tuple[Floats, Ints, Bools]:
         count, rules = len(prepared), self.plain.rules(candidates, front.min_leaf)._replace(margin=0.0, most_a_row=1.0)
         gains, variables, sides = np.full(count, -np.inf), np.full(count, -1), np.zeros((count, 256), bool)
-        relative = self.plain.weights / max(self.plain.weights.max(), 1e-300)
-        for node, (rows, (scored, forest, strongest)) in enumerate(zip(front.rows(), prepared, strict=True)):
-            codes = block.codes.take(scored, axis=1)
-            tally = tallied(codes, rules.sizes)
-            terms, weights, links, is_upward = self._terms(tally, forest, front)
-            dense, left = residuals(codes, rules.sizes, forest.groups, terms)
-            # Near-copies have little left, yet would gain as much from their tenth split as from their first.
-            weights = weights * relative[terms.variable] * left / 2
-            scales = np.ascontiguousarray((_lies_under(forest, candidates)[:, links] == is_upward) * weights)
+        has_rare = np.isin(candidates, list(self.forests.rare))
+        for node, (rows, own) in enumerate(zip(front.rows(), prepared, strict=True)):
+            if own is None:
+                continue
+            scored, points_away = own.scored, _lies_under(own.parents, candidates)[:, own.links] == own.is_upward
+            dense = residuals(block.codes.take(scored, axis=1), rules.sizes, own.terms)
+            scales = np.ascontiguousarray(points_away * own.weights)
             found, ways = candidate_splits(block.codes, rules, rows, scored, dense, scales)
             # Under chance a gain is a weighted sum of chi-squares, with this mean and spread, at the best of many cuts.
             found -= scales.sum(axis=1)
             spread, heaviest = np.sqrt(2 * (scales**2).sum(axis=1)), scales.max(axis=1, initial=0)
             sure = found - _CHANCE_ERRORS * spread - _CHANCE_TERMS * heaviest
-            for i in np.flatnonzero((found > -np.inf) & np.isin(candidates, list(self.forests.rare))):
-                v = candidates[i]
+            for i in np.flatnonzero((found > -np.inf) & has_rare):
+                tally, strongest = own.rare[candidates[i]]
                 # A rare flag's link would not outlast the splits to come, so it counts toward this one.
-                sure[i] = max(sure[i], strongest[v] - _SURE_LINK if np.count_nonzero(tally[v]) == 2 else -np.inf)
-                found[i] = max(found[i], sure[i] * self._rarity(v, tally[v], ways[i]))
+                sure[i] = max(sure[i], strongest - _SURE_LINK if np.count_nonzero(tally) == 2 else -np.inf)
+                found[i] = max(found[i], sure[i] * self._rarity(candidates[i], tally, ways[i, : len(tally)]))
             if self.beyond_chance:
                 found[sure < 0] = -np.inf
             found = np.where(
@@ -112,11 +122,8 @@ class ResidualSearch:
         distinct, ranks, parents = np.count_nonzero(tally, axis=1), mid_ranks(tally), forest.parents
         is_number = self.forests.bins.ordered | (distinct == 2)
         commonest = np.argsort(-tally, axis=1, kind="stable")[:, :_LABEL_TERMS]
-        values = (commonest[:, :, None] == np.arange(256)).astype(float)  # (variables, terms, codes)
         shares = np.take_along_axis(tally, commonest, axis=1) / np.maximum(tally.sum(axis=1, keepdims=True), 1)
         weights = (1 - shares) * (shares > 0)  # which adds up to the degrees of freedom
-        values[is_number, 0] = values[is_number, 2] = normal_scores(tally[is_number])
-        values[is_number, 1] = np.abs(ranks[is_number] - 0.5)
         weights[is_number] = 0
         weights[is_number, :3] = distinct[is_number, None] > [1, 2, 1]
 
@@ -133,17 +140,21 @@ class ResidualSearch:
         used[:, 2] &= ~is_number[own] | (is_number[given] & (given != own))
         side, slot = np.nonzero(used)
         own, given = own[side], given[side]
-        factors = np.where(((slot == 2) & is_number[own])[:, None], ranks[given] - 0.5, 1.0)
+        values, of_numbers = np.zeros((len(own), 256)), is_number[own]
+        values[np.flatnonzero(~of_numbers), commonest[own, slot][~of_numbers]] = 1
+        shapes = np.stack([normal_scores(tally), np.abs(ranks - 0.5)])
+        values[of_numbers] = shapes[slot[of_numbers] % 2, own[of_numbers]]
+        factors = np.where(((slot == 2) & of_numbers)[:, None], ranks[given] - 0.5, 1.0)
         links = np.concatenate([lower, linked])[side]
-        return Terms(own, given, values[own, slot], factors), weights[own, slot], links, side >= len(lower)
+        return Terms(own, given, values, factors), weights[own, slot], links, side >= len(lower)
 
 
-def _lies_under(forest: Forest, candidates: Ints) -> Bools:
+def _lies_under(parents: Ints, candidates: Ints) -> Bools:
     """(candidates, variables): whether the candidate is that variable or a descendant of it."""
-    under = np.zeros((len(candidates), len(forest.parents)), bool)
+    under = np.zeros((len(candidates), len(parents)), bool)
     which, above = np.arange(len(candidates)), candidates
     while len(which):
         under[which, above] = True
-        above = forest.parents[above]
+        above = parents[above]
         which, above = which[above >= 0], above[above >= 0]
     return under
