@@ -7,7 +7,7 @@ import numpy as np
 
 from pgm_dask.columns.binning import MAX_LEVELS, Binning, with_none
 from pgm_dask.columns.variables import Variable
-from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.core.arrays import Floats, Ints, normalised
 
 _CLUSTERING_STEPS = 8  # of k-means; its start is already spread out, so few labels move after these
 
@@ -18,17 +18,18 @@ def cross_counts(rows: Ints, size: int, codes: Ints, bins: int, weights: Floats 
     return np.bincount(keys, weights, minlength=(size + 1) * (bins + 1)).reshape(-1, bins + 1)[:-1, :-1]
 
 
-def overdispersion(counts: Ints) -> float:
+def overdispersion(counts: Ints, kinds: Ints | None = None) -> float:
     """Pearson's chi-squared over its degrees of freedom, less five standard errors: above 1 only beyond chance.
 
-    Unlike the G-test, it holds up in sparse tables.
+    Unlike the G-test, it holds up in sparse tables. With `kinds`, each row is compared with those of its kind only.
     """
-    table = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    if min(table.shape) < 2:
-        return 0.0
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    statistic = table.sum() * ((table**2 / np.outer(table.sum(axis=1), table.sum(axis=0))).sum() - 1)
-    return float(statistic / freedom - 5 * np.sqrt(2 / freedom))
+    kinds, rows = np.zeros(len(counts), np.int64) if kinds is None else kinds, counts.sum(axis=1)
+    by_kind = np.zeros((kinds.max(initial=0) + 1, counts.shape[1]))
+    np.add.at(by_kind, kinds, counts)
+    expected = normalised(by_kind)[kinds] * rows[:, None]
+    freedom = ((np.bincount(kinds, rows > 0) - 1).clip(0) * (np.count_nonzero(by_kind, axis=1) - 1).clip(0)).sum()
+    statistic = ((counts - expected) ** 2 / np.maximum(expected, 1e-300)).sum()
+    return float(statistic / freedom - 5 * np.sqrt(2 / freedom)) if freedom else 0.0
 
 
 def pool_labels(variable: Variable, common: Ints, rare: Ints, profiles: list[Ints], pools: int) -> Binning:

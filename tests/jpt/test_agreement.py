@@ -34,6 +34,17 @@ def test_a_product_decides_its_brand(rng, options):
     assert (model.predict(rows[:2000], "brand") == rows.brand[:2000]).all()
 
 
+@pytest.mark.parametrize("is_own", [False, True])
+def test_pooling_labels_by_a_target_does_not_learn_its_noise(rng, is_own):
+    account = rng.integers(1500, size=20_000)
+    chances = np.where(account % 5 == 0 if is_own else account % 3 == 0, 0.4, 0.1)
+    rows = pd.DataFrame({"account": account.astype(str), "plan": (account % 3).astype(str)})
+    rows["churn"] = rng.random(20_000) < chances
+    tree, unseen = pgm.learn_jpt(rows[:15_000], targets=["churn"]), rows[15_000:]
+    nats = (tree.log_likelihood(unseen) - tree.log_likelihood(unseen.assign(churn=None))).mean()
+    assert nats > np.log(np.where(rows.churn, chances, 1 - chances))[15_000:].mean() - (0.06 if is_own else 0.01)
+
+
 def test_labels_are_pooled_by_a_partner_that_comes_late_in_a_wide_table(rng):
     shop = rng.integers(600, size=6000)
     rows = pd.DataFrame(rng.random((6000, 100)) < 0.5).add_prefix("a").assign(shop=shop.astype(str), zone=shop % 2 == 0)

@@ -6,7 +6,6 @@ A code is one byte, so a column with more labels has its rare ones pooled by how
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 
@@ -58,7 +57,10 @@ def pooled(table: CodedTable, sample: CodedTable, targets: Sequence[int]) -> Cod
 def _pools(
     block: Block, index: int, variable: Variable, partners: tuple[_Partners, _Partners], only: Sequence[int]
 ) -> Binning | None:
-    """A partner with many labels is read in full if this variable decides it, and then gets a pool for each."""
+    """A pool holds labels that decide the same values of other columns, and that behave alike beyond that.
+
+    A partner with many labels is read in full if this variable decides it, and then gets a pool for each.
+    """
     cells, labels, (coarse, fine) = block.cells(index), variable.size - variable.null_is_state, partners
     seen = np.bincount(cells, minlength=labels)[:labels]
     present = np.flatnonzero(seen)
@@ -66,21 +68,38 @@ def _pools(
     places[present] = np.arange(len(present))
     rows = places[cells]
 
-    def profiles(binnings: _Partners) -> Iterator[Ints]:
-        for other, binning in binnings.items():
-            is_partner = other in only if only else other != index
-            if is_partner and (binnings is coarse or len(present) * binning.size <= _MOST_ENTRIES):
-                yield cross_counts(rows, len(present), binning.codes[block.cells(other)], binning.size)
+    def profile(other: int, binning: Binning, owners: Ints = rows) -> Ints:
+        return cross_counts(owners, len(present), binning.codes[block.cells(other)], binning.size)
 
-    decided = heapq.nlargest(1, filter(_is_decided, profiles(fine)), key=lambda profile: profile.shape[1])
-    pools = min(_POOLS + sum(profile.shape[1] for profile in decided), MAX_LEVELS - 2)
+    others = [other for other in only or coarse if other != index]
+    wide = (profile(v, fine[v]) for v in others if v in fine and len(present) * fine[v].size <= _MOST_ENTRIES)
+    decided = heapq.nlargest(1, filter(_is_decided, wide), key=lambda counts: counts.shape[1])
+    decided, kinds = _with_decided(decided, (profile(v, coarse[v]) for v in coarse if v != index), len(present))
+    pools = min(_POOLS + (kinds.max() + 1) * bool(decided), MAX_LEVELS - 2)
     common = np.argsort(-seen, kind="stable")[: min(np.sum(seen >= _COMMON * block.rows), MAX_LEVELS - pools - 2)]
-    is_rare = ~np.isin(present, common)
-    scored = ((overdispersion(own := profile[is_rare]), own) for profile in profiles(coarse))
-    telling = [own for score, own in heapq.nlargest(_MOST_PARTNERS, scored, key=itemgetter(0)) if score > _RELIABLE]
+    if not (is_rare := ~np.isin(present, common)).any():
+        return None
+    scores = {v: overdispersion(profile(v, coarse[v])[is_rare], kinds[is_rare]) for v in others}
+    # Leaves count the rows that made the pools. Were that all rows, a pool of labels that by chance never showed some
+    # value would call it impossible. So a label is judged on two in three of its rows, and the rest correct that.
+    judged, order = rows.copy(), np.argsort(rows, kind="stable")
+    judged[order[(np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])) % 3 == 2]] = len(present)
+    best = heapq.nlargest(_MOST_PARTNERS, scores, key=scores.__getitem__)
+    telling = [profile(v, coarse[v], judged)[is_rare] for v in best if scores[v] > _RELIABLE]
     # A decided partner counts as much as all the others together, so that they blur none of its borders.
-    telling += [profile[is_rare] * _MOST_PARTNERS for profile in decided if is_rare.any()]
+    telling += [counts[is_rare] * _MOST_PARTNERS for counts in decided]
     return pool_labels(variable, common, present[is_rare], telling, pools) if telling else None
+
+
+def _with_decided(decided: list[Ints], profiles: Iterator[Ints], labels: int) -> tuple[list[Ints], Ints]:
+    """Adds the decided `profiles` that there are pools for. Labels that decide all of them alike are of one kind."""
+    kinds = np.unique(decided[0].argmax(axis=1), return_inverse=True)[1] if decided else np.zeros(labels, np.int64)
+    most = min(kinds.max() + _POOLS, MAX_LEVELS - 2)
+    for profile in filter(_is_decided, profiles):
+        finer = np.unique(kinds * profile.shape[1] + profile.argmax(axis=1), return_inverse=True)[1]
+        if kinds.max() < finer.max() < most:
+            decided, kinds = [*decided, profile], finer
+    return decided, kinds
 
 
 def _is_decided(profile: Ints) -> bool:
