@@ -17,6 +17,7 @@ from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.words import counted, figure, label, percent, words_for
 from pgm_dask.drawing.bars import Bins, label_names, label_shares, shown_labels
 from pgm_dask.report.outcome import Outcome
+from pgm_dask.report.wording import statistics, without_midnight
 
 SCALE = 1_000_000  # shares travel as whole numbers, which keeps the file small
 _MOST_BINS = 24  # each is then wide enough to click
@@ -57,6 +58,10 @@ class Chart:
         moved = round(float(np.abs(shares - before).sum() / 2), 3)
         return bars | {"shares": packed(shares), "overall": packed(before), "moved": moved}
 
+    def choices(self, most: int) -> list[str]:
+        """The commonest labels as a condition spells them, if some have no bar."""
+        return []
+
     def means(self, cells: Floats, event: Event | None = None) -> list[str]:
         """In words, for each row of (rows, cells) probabilities; empty where a mean would say nothing."""
         if self._outcome.cell is not None:
@@ -72,7 +77,7 @@ class Chart:
             commonest = label(variable.values[int(cells.argmax())], 30)
             return f"{counted(variable.size, 'value')}; {percent(cells.max())} {commonest}"
         found = summaries.quantiles(self._whole, np.tile(cells, (3, 1)), np.array([0.05, 0.5, 0.95]))
-        low, median, high = map(figure, found.to_pylist())
+        low, median, high = statistics(variable, found.to_pylist())
         return f"median {median}; 90% from {low} to {high}" + f"; {percent(cells[-1])} None" * variable.null_is_state
 
     @cached_property
@@ -102,6 +107,11 @@ class LabelChart(Chart):
         bars = self._named(shown) if len(shown) < len(cells) else {}
         return bars, label_shares(cells, shown), label_shares(overall, shown)
 
+    def choices(self, most: int) -> list[str]:
+        if self.variable.kind != "categorical" or self.variable.size <= MOST_LABELS:
+            return []
+        return [self._words[cell] for cell in largest(self.variable.marginal(False), most)]
+
     def _named(self, shown: Ints) -> dict[str, Any]:
         names = [label(name, 80) for name in label_names(self.variable, shown)]
         return {"labels": names, "values": [self._words[cell] for cell in shown]}
@@ -116,7 +126,7 @@ class NumberChart(Chart):
     """Each bar is the range that a click on it asks about. The outer two take in the tails, and None has its own."""
 
     def frame(self) -> dict[str, Any]:
-        cuts = words_for(self._cuts)
+        cuts = words_for([without_midnight(cut) for cut in self._cuts])
         ticks = [
             (cut if isinstance(value, float | int) else figure(value)).removesuffix(" 00:00:00")
             for cut, value in zip(cuts, self._cuts, strict=True)

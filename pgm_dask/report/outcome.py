@@ -11,7 +11,8 @@ from pgm_dask.columns.binning import Binning
 from pgm_dask.columns.events import whole
 from pgm_dask.columns.variables import Gridded, Labelled, Variable
 from pgm_dask.core.arrays import Floats
-from pgm_dask.core.words import figure, label, percent
+from pgm_dask.core.words import label, percent
+from pgm_dask.report.wording import statistics
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Outcome:
         """For each row of (rows, cells) probabilities; NaN where there is no number."""
         return summaries.mean_positions(whole(self.variable), cells) if self.cell is None else cells[:, self.cell]
 
+    @cached_property
+    def observed(self) -> float:
+        """In all training rows that have a value."""
+        return float(self.of(self.variable.marginal(False)[None])[0])
+
     def word(self, value: float) -> str:
         return self.words(np.array([value]))[0]
 
@@ -70,7 +76,7 @@ class Outcome:
         if isinstance(self.variable, Gridded):
             values = np.array(self.variable.axis.statistics(values).to_pylist())
         if self._decimals is None:
-            return [figure(mean) for mean in values.tolist()]
+            return statistics(self.variable, values.tolist())
         return ["" if np.isnan(mean) else f"{mean:z,.{self._decimals}f}" for mean in values.astype(float)]
 
     @cached_property

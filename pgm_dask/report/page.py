@@ -23,6 +23,7 @@ from pgm_dask.report.target_section import Study
 from pgm_dask.report.tree_part import tree_part
 
 _MOST_ASSOCIATIONS = 100
+_MOST_CHOICES, _ALL_CHOICES = 1000, 50_000  # labels offered while typing: of a variable, and of a page
 
 _TEMPLATES = templates(__package__)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
@@ -94,7 +95,17 @@ def page(model: Model, target: int | None, evaluation: Mapping[str, Any], *, ver
         shown["associations"] = shown["associations"][:_MOST_ASSOCIATIONS]
     if isinstance(model, JointModel) and schema.rows:
         shown["misfits"] = worst_fits(model)
-    data = {"variables": variables, "target": target, "order": order, "rows": schema.rows, "version": version}
+    data: dict[str, Any] = {
+        "variables": variables,
+        "target": target,
+        "order": order,
+        "rows": schema.rows,
+        "version": version,
+    }
+    if version:
+        most = min(_MOST_CHOICES, _ALL_CHOICES // max(sum(bool(chart.choices(1)) for chart in charts), 1))
+        data["choices"] = [chart.choices(most) for chart in charts]
+        data["example"] = _example([variables[index] for index in order if index != target] or variables)
     text = _TEMPLATES.get_template("report.html").render(
         shown,
         part=part,
@@ -103,7 +114,6 @@ def page(model: Model, target: int | None, evaluation: Mapping[str, Any], *, ver
         members=list(zip(members, model.weights, strict=True)) if isinstance(model, Mixture) else [],
         target=None if target is None else variables[target],
         columns=columns,
-        example=_example([variables[index] for index in order]),
         null_share=np.mean([variable.nulls for variable in schema]) / (schema.rows or 1),
         evaluation=evaluation,
         data=part.data | data | {"can_do": isinstance(first, BayesianNetwork)},
@@ -117,4 +127,4 @@ def _example(variables: list[dict[str, Any]]) -> str:
     for variable in variables:
         if cuts := variable["chart"].get("cuts"):
             return f"{variable['name']}>={cuts[len(cuts) // 2]}"
-    return f"{variables[-1]['name']}={variables[-1]['chart']['labels'][0]}"
+    return f"{variables[0]['name']}={variables[0]['chart']['labels'][0]}"

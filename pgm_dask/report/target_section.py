@@ -50,13 +50,16 @@ class Study:
         return dict(sorted(nats.items(), key=lambda item: -item[1]))
 
     def section(self) -> dict[str, Any]:
-        charts: list[dict[str, Any]] = [self._chart(v) | {"alike": alike} for v, alike in self._ideas().items()]
+        ideas = self._ideas()
+        repeats = [v for v in self._candidates if v not in ideas][: _MOST_CHARTS - len(ideas)]
+        charts: list[dict[str, Any]] = [self._chart(v) | {"alike": ideas.get(v)} for v in [*ideas, *repeats]]
         found = self._groups()
         return {
             "outcome": self.outcome,
             "overall": self.overall,
             "has_observed": any("observed" in row for chart in charts for row in chart["rows"]),
-            "effects": charts,
+            "effects": charts[: len(ideas)],
+            "repeats": charts[len(ideas) :],
             "effects_scale": self._scale([row for chart in charts for row in chart["rows"]]),
             "groups": found,
             "groups_scale": self._scale(found),
@@ -141,7 +144,7 @@ class Study:
         if self.outcome.cell is not None:
             return 0.0, min(math.ceil(21 * high) / 20 if high > 0.1 else math.ceil(105 * high) / 100, 1.0) or 1.0
         margin = (high - low) / 10 or 1.0
-        return low - margin, high + margin
+        return (max(low - margin, 0.0) if 0 <= low < high else low - margin), high + margin
 
     def _codes(self, v: int) -> Ints:
         return np.asarray(self._binnings[v].of_cell[self._drawn[v]])

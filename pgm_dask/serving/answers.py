@@ -5,14 +5,18 @@ import warnings
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from pgm_dask.asking import facts
 from pgm_dask.asking.given import evidence
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.question import Question, effort_for
 from pgm_dask.columns.events import LineEvent
+from pgm_dask.core.arrays import Floats
 from pgm_dask.core.errors import ImpossibleEvidence, QueryError
 from pgm_dask.core.words import counted
-from pgm_dask.report.charts import Chart
+from pgm_dask.report.charts import Chart, packed
+from pgm_dask.report.outcome import Outcome
 from pgm_dask.report.page import page
 from pgm_dask.serving.beside_rows import BesideRows
 from pgm_dask.serving.requests import Request
@@ -27,7 +31,7 @@ class Answers:
         self.model, self._version = model, version
         self._target = None if target is None else model._schema.index(target)
         self._charts = [Chart.of(variable) for variable in model._schema]
-        self._rows = BesideRows(model)
+        self._rows = BesideRows(model, self._target)
         self._priors = model._inference.posteriors({}, effort_for("auto", 0))
         self._means = [chart.mean(prior) for chart, prior in zip(self._charts, self._priors, strict=True)]
 
@@ -68,11 +72,23 @@ class Answers:
             | {"mean": chart.mean(cells, events.get(v)), "overall_mean": self._means[v]}
             for v, (chart, cells, prior) in enumerate(zip(self._charts, posteriors, self._priors, strict=True))
         ]
+        nearest = None
         if not request.do:  # the rows were not intervened on
-            missed, warning = self._rows.misfits(events, self._target)
-            remarks += warning
-            for v in missed:
-                variables[v]["misfit"] = True
-            for v, figures in self._rows.observed(*events.popitem()).items() if len(events) == 1 else ():
+            beside, misfits, nearest = self._rows.compare(events, posteriors, effort.standard_error or 0.0)
+            remarks += misfits
+            for v, figures in beside.items():
                 variables[v] |= figures
-        return {"version": self._version, "probability": chance, "warnings": remarks, "variables": variables}
+        return {
+            "version": self._version,
+            "probability": chance,
+            "outcome": None if self._target is None else self._outcome(self._target, posteriors[self._target]),
+            "nearest": nearest,
+            "warnings": remarks,
+            "variables": variables,
+        }
+
+    def _outcome(self, target: int, cells: Floats) -> dict[str, Any]:
+        """With the evidence and without. Shares travel as the bars' do, so that the page rounds them alike."""
+        outcome = Outcome.in_model(self.model, target)
+        values = outcome.of(np.array([cells, self._priors[target]]))
+        return {"name": outcome.name, "values": outcome.words(values) if outcome.cell is None else packed(values)}

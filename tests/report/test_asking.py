@@ -77,13 +77,14 @@ def test_the_rows_stand_beside_an_answer_that_misses_them(opened, penguins):
     page = opened(pgm.learn_jpt(penguins, max_leaves=1), served=True, target="species")
     card(page, "island").locator(".bar").first.click()
     rows = penguins[penguins["island"] == "Biscoe"]
-    expect(page.locator("#remarks")).to_contain_text("known to miss its rows on species")
-    expect(card(page, "species").locator(".counted")).to_have_text(f"● observed in {len(rows)} rowsknown misfit")
+    expect(page.locator("#remarks")).to_contain_text("misses its rows on species")
+    expect(page.locator("#remarks")).to_contain_text(f"Of {len(rows)} such rows")
+    expect(card(page, "species").locator(".counted")).to_have_text(f"● observed in {len(rows)} rowsmisses the rows")
     gentoo = card(page, "species").locator(".bar").last.get_attribute("title")
     assert gentoo.endswith(f"observed {(rows['species'] == 'Gentoo').mean():.1%}")
     expect(card(page, "flipper_length_mm")).to_contain_text(f"● mean {rows['flipper_length_mm'].mean():.1f}")
     card(page, "sex").locator(".bar").first.click()  # three variables were not counted together
-    expect(card(page, "species").locator(".counted")).to_have_text("known misfit")
+    expect(card(page, "species").locator(".counted")).to_have_text("may miss the rows")
 
 
 def test_a_network_with_no_training_rows_is_asked(opened):
@@ -118,4 +119,20 @@ def test_names_and_labels_that_look_like_markup_can_be_asked_about(opened):
     bars.nth(1).click(modifiers=["Shift"])
     expect(page.locator("#probability")).to_have_text("50.0%")
     assert figures(card(page, MARKUP[3]).locator(".share")) == as_shown([0.5, 0.5, 0, 0])
-    expect(page.locator("img, #ask b:not(#probability)")).to_have_count(0)
+    expect(page.locator("img, #ask b:not(#probability, #outcome > b)")).to_have_count(0)
+
+
+def test_a_label_with_no_bar_is_offered_and_the_target_stays_in_view(opened):
+    rows = pd.DataFrame({"shop": [f"Shop {n}, High Street" for n in range(20)] * 50, "left": [True, False] * 500})
+    model = pgm.learn_bn(rows)
+    page = opened(model, served=True, target="left")
+    page.fill("#condition", "shop 19")
+    page.press("#condition", "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("a sign and a value, such as shop=Shop")
+    box = card(page, "shop").locator("input")
+    box.focus()
+    assert set(box.evaluate("box => [...box.list.options].map(({ value }) => value)")) == set(rows["shop"])
+    box.evaluate("box => { box.value = 'Shop 9, High Street'; box.dispatchEvent(new Event('input')); }")  # a pick
+    asks(page, "shop=Shop 9, High Street")
+    answer = model.probability({"left": True}, {"shop": "Shop 9, High Street"})
+    assert figures(page.locator("#outcome b")) == as_shown([answer])

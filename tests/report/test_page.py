@@ -9,6 +9,7 @@ import pytest
 import pgm_dask as pgm
 from pgm_dask.asking.given import evidence
 from pgm_dask.report.charts import SCALE
+from pgm_dask.report.wording import short_condition
 
 
 def written(model, path, **options):
@@ -91,3 +92,25 @@ def test_mistakes_are_named_and_spare_the_earlier_report(penguins, tmp_path):
     with pytest.raises(pgm.DataError, match="Cannot write"):
         pgm.write_report(model, path / "inside.html")
     assert path.read_text() == "earlier"
+
+
+def test_rules_have_no_needless_digits_and_keep_their_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    thirds, days = rng.integers(90, size=2000), rng.integers(700, size=2000)
+    rows = pd.DataFrame({"x": (3 * thirds + 1 + thirds % 2) / 30, "day": pd.to_datetime(days, unit="D")})
+    rows["y"] = rng.random(2000) < (thirds / 90 + days / 700) / 3
+    model = pgm.learn_bn(rows)
+    page = written(model, tmp_path / "report.html", target="y")
+    assert not re.search(r"\d\.\d{7}|\d\d:\d\d:\d\d", page.partition("<script")[0].partition("<main>")[2])
+    assert f'class="observed">{rows["y"].mean():.1%}</span> in the training rows' in page
+    variable = model._schema[model._schema.index("x")]
+    for first in range(1, variable.size - 1):
+        allowed = np.arange(variable.size) >= first
+        assert len(rows.query(short_condition(variable, allowed))) == variable.counts[allowed].sum()
+
+
+def test_a_strong_variable_that_overlaps_another_is_charted_apart(penguins, tmp_path):
+    page = written(pgm.learn_bn(penguins), tmp_path / "report.html", target="body_mass_g")
+    first, _, rest = page.partition("Where it is high")[0].partition('id="repeats"')
+    charted = [set(re.findall("<h4><button.*?>(.*?)<", part)) for part in (first, rest)]
+    assert {"species", "flipper_length_mm"} <= charted[0] ^ charted[1]

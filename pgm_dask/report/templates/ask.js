@@ -71,6 +71,13 @@ function chanceOfEvidence() {
   return ["Probability of the evidence: ", figure, rows ? `, or about ${count(rows)} in ${count(data.rows)} rows by the model.` : ""];
 }
 
+// The target's card may be far from the one that was clicked, so its figure stays in view with the question.
+function targetFigure() {
+  if (!answer.outcome || !question.length || conditionsOn(data.target).length) return [];
+  const [value, overall] = answer.outcome.values.map((own) => (typeof own === "number" ? percent(own / SCALE) : own));
+  return value ? [element("bdi", {}, answer.outcome.name), ": ", element("b", {}, value), `, overall ${overall}.`] : [];
+}
+
 function mostMoved() {
   const moved = (index) => answer.variables[index].moved;
   const free = data.order.filter((index) => !conditionsOn(index).length && moved(index) >= 0.01);
@@ -87,7 +94,9 @@ function showAnswer(error) {
   const causal = question.some(({ kind }) => kind === "do") && "An intervention shows an effect only if the arrows are causes, which data alone cannot show.";
   const notices = present([answer?.warnings ?? [], causal]).map((text) => element("p", { class: "notice" }, text));
   refill(byId("remarks"), error && element("p", { class: "notice error", role: "alert" }, error), notices);
+  refill(byId("outcome"), answer && targetFigure());
   refill(byId("chance"), answer && chanceOfEvidence());
+  refill(byId("nearest"), answer?.nearest && ["● Observed in the nearest range that was counted: ", element("bdi", {}, answer.nearest)]);
   refill(byId("moved"), answer && mostMoved());
   for (const own of cards) own.holder.isConnected ? own.update() : cards.delete(own);
 }
@@ -102,9 +111,20 @@ function spanning({ values, cuts }, first, last) {
   return low && high ? ` in [${low}, ${high})` : high ? `<${high}` : `>=${low ?? cuts[0]}`;
 }
 
+// Lists the labels that a card has no bar for. The list is made when it is first needed, and a pick from it asks at once.
+function offer(input, index) {
+  const id = `choices-${index}`;
+  input.setAttribute("list", id);
+  input.addEventListener("focus", () => byId(id) ?? document.body.append(element("datalist", { id }, data.choices[index].map((value) => element("option", { value })))));
+  input.addEventListener("input", ({ inputType }) => {
+    if ((inputType ?? "insertReplacementText") === "insertReplacementText" && data.choices[index].includes(input.value)) input.form.requestSubmit();
+  });
+}
+
 function askingCard(index) {
   const { name, key, kind, chart: frame } = data.variables[index];
-  const hint = frame.values ? "Type a value" : `Type a value, >=${frame.cuts[frame.cuts.length >> 1]} or a..b`;
+  const choices = data.choices[index];
+  const hint = frame.values ? `${choices.length ? "Pick or type" : "Type"} a value` : `Type a value, >=${frame.cuts[frame.cuts.length >> 1]} or a..b`;
   const [input, refusal] = [element("input", { placeholder: hint, "aria-label": `Condition on ${name}` }), element("p", { class: "refusal" })];
   const form = element("form", {}, input);
   const place = element("div", {});
@@ -163,15 +183,17 @@ function askingCard(index) {
     holder.className = `card ${conditionsOn(index)[0]?.kind ?? ""} ${answer ? "" : "unanswered"}`;
     refill(holder.querySelector("h4 small"), meanAgainst(found));
     const rows = found.rows && `${found.observed_mean ? `● mean ${found.observed_mean}` : "● observed"} in ${count(found.rows)} row${found.rows > 1 ? "s" : ""}`;
-    refill(counted, found.rows > 0 && element("span", {}, rows), found.misfit && element("span", { class: "missed" }, "known misfit"));
+    const fit = found.misfit ? "misses the rows" : found.doubt && "may miss the rows";
+    refill(counted, found.rows > 0 && element("span", {}, rows), fit && element("span", { class: "missed" }, fit));
     if (document.activeElement !== input) input.value = own().join(" ").replace(/^=|^ /, "");
     refusal.textContent = "";
   }
 
+  if (choices.length) offer(input, index);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const text = input.value.trim();
-    const isValue = shown.values?.includes(text) || (kind === "categorical" && /^(not )?in /.test(text)) || !OPERATOR.test(` ${text}`);
+    const isValue = shown.values?.includes(text) || choices.includes(text) || (kind === "categorical" && /^(not )?in /.test(text)) || !OPERATOR.test(` ${text}`);
     set(() => (text ? [isValue ? `=${text}` : text.replace(/^(?=\w)/, " ")] : []));
   });
   update();
@@ -183,6 +205,7 @@ byId("asking").addEventListener("submit", async (event) => {
   event.preventDefault();
   const typed = byId("condition").value;
   if (!typed.trim()) return;
+  if (!/[=<>~]|\sin\s/.test(typed)) return showAnswer(`Write a variable, a sign and a value, such as ${data.example}.`);
   const { text, variable } = condition(owner(typed) === undefined ? typed.trim() : typed);
   // A bound joins one from the other side; anything else takes the place of what was said of its variable.
   const side = (words) => words.slice(data.variables[variable].key.length).trim()[0];

@@ -70,7 +70,7 @@ function cpdTable({ heading, cases, values, shares, means, rows, caption }) {
   // Many columns fit only in whole percents.
   const words = (share) => (values.length <= 5 ? percent(share) : share && share < 0.005 ? "<1%" : share >= 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
   const heads = [...values, means && "mean", rows && "rows"];
-  const head = element("tr", {}, element("th", {}, heading), heads.map((value) => value && element("th", { class: "number" }, value)));
+  const head = element("tr", {}, element("th", {}, heading), heads.map((value) => value && element("th", { class: value.length > 4 ? "number" : "number whole" }, value)));
   const body = cases.map((name, row) =>
     element(
       "tr",
