@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
-from pgm_dask.core.jit import inner, scratch_kernel
+from pgm_dask.core.jit import inlined, inner, scratch_kernel
 
 _WIDTHS = 0.0, 0.015, 0.04, 0.1, 0.25  # to choose from: the share of an axis over which a count's weight falls by e
 _STRENGTHS = tuple(0.003 * 3.0**step for step in range(14))  # and the rows that the start counts for, in each group
@@ -126,7 +126,7 @@ def _fit(counts: Floats, parent: Side, child: Side, has_borrowed: bool, work: _W
     return best - parameters
 
 
-@inner
+@inlined
 def _correlation(counts: Floats, parent: Side, child: Side, work: _Work) -> tuple[float, float]:
     """Fills in the margins and the groups' scores. Returns their correlation, and how many numbers were fitted."""
     height, width = counts.shape
@@ -230,7 +230,7 @@ def _mix(counts: Floats, shares: Floats, work: _Work) -> float:
     return 1 - stray - lent
 
 
-@inner
+@inlined
 def _spread(counts: Floats, parent: Side, child: Side, spread: float, work: _Work) -> None:
     """The start times blurred counts over blurred expected counts is smooth, yet keeps the start's ridge sharp."""
     height, width = counts.shape

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_dask.core.arrays import Bools, Floats, Ints
-from pgm_dask.core.jit import inner, scratch_kernel
+from pgm_dask.core.jit import inlined, inner, scratch_kernel
 
 # The largest of a node's many chi-squares passes this by chance in a few percent of nodes. Beyond it the node is unlike
 # its parent, whatever suits the other nodes, and its parent counts for so few rows that it moves the node by a fraction
@@ -204,7 +204,7 @@ def _tilt(masses: Floats, centre: float) -> float:
     return total
 
 
-@inner
+@inlined
 def _spread(counts: Floats, prior: Floats, joined: Bools, width: float, is_apart: bool, work: Floats) -> None:
     """Replaces the counts by the prior times blurred counts over blurred prior: smooth, yet with the prior's detail.
 

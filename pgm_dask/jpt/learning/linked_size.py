@@ -22,7 +22,7 @@ from pgm_dask.jpt.learning.forests import ForestSearch
 from pgm_dask.jpt.learning.growth import GrownTree, Plan, Search, grow
 from pgm_dask.jpt.learning.leaves import Setting, fit_trial
 from pgm_dask.jpt.learning.limits import Limits
-from pgm_dask.jpt.learning.tuning import Trials, trial_plans
+from pgm_dask.jpt.learning.tuning import SCORED_LARGE_LEAVES, Trials, trial_plans
 from pgm_dask.jpt.row_scorer import RowScorer
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
@@ -30,7 +30,6 @@ from pgm_dask.learning.coded_table import CodedTable
 # Small tables take up to five folds to hold out this many rows. A whole row says more than its targets alone.
 _HELD_OUT_ROWS, _HELD_OUT_FOR_TARGETS = 600, 1500
 _SCORED_ROWS = 2**13  # at most, in a fold
-_SCORED_LEAVES = 32  # for choosing the smoothing: they are large
 _STEP = 3  # from one size to the next; within it the score of whole rows moves by about a percent
 # Each split has passed a test against chance. A tree with so many leaves, of so many rows on average, needs no trial.
 _MANY_LEAVES, _AMPLE_ROWS = 16, 1000
@@ -70,7 +69,7 @@ class _Ladder:
         while self.sizes[-1] > 1:
             self.sizes.append(max(round(self.sizes[-1] / _STEP), 1))
         self._trials = Trials(self.sample, self.trees)
-        self._smoothing = self._trials.smoothing(self.sizes[0], _SCORED_LEAVES)
+        self._smoothing = self._trials.smoothing(self.sizes[0], SCORED_LARGE_LEAVES)
 
     def scores(self, sizes: Sequence[int], score: Score, finest: int = 255) -> list[Floats]:
         """For each size, those of the held-out rows, in one round."""
@@ -105,7 +104,7 @@ class _Ladder:
             trees = [replace(self.trees[0].with_leaves(leaves), plan=plans[0])]
         else:
             trees = grow(self.sample, search, plans, replace(limits, max_leaves=leaves))
-        smoothing = self._smoothing if leaves == self.sizes[0] else self._trials.smoothing(leaves, _SCORED_LEAVES)
+        smoothing = self._smoothing if leaves == self.sizes[0] else self._trials.smoothing(leaves, SCORED_LARGE_LEAVES)
         return Linked(self.recipe, trees, smoothing)
 
 

@@ -26,7 +26,7 @@ _FEW_LEAVES = 16  # so few are the data's own structure, and more rows would not
 
 HELD_OUT = 0.2
 _HELD_OUT_ROWS = 4000  # small tables take up to five folds to reach this many
-_SCORED_LEAVES = 512  # are enough to choose two numbers
+_SCORED_LEAVES, SCORED_LARGE_LEAVES = 512, 32  # are enough to choose two numbers
 # Smoothings to choose from, by strength and by one more step: a number's width, or a label's floor. A floor guards
 # against a stray label, which else only a strength could do that overrules all small leaves.
 _STRENGTHS = [0.25 * 2**power for power in range(24)]
@@ -198,7 +198,7 @@ def grow_to_limits(sample: CodedTable, search: Search, plans: Sequence[Plan], li
 
     def tune() -> list[Smoothing]:
         if sample.rows >= _LARGE_LEAF * leaves:
-            return Trials.of_tree(sample, trees[0]).smoothing(leaves)
+            return Trials.of_tree(sample, trees[0]).smoothing(leaves, SCORED_LARGE_LEAVES)
         return _grown_trials(sample, search, plans[0].seed, limits).smoothing(leaves)
 
     return trees, tune
