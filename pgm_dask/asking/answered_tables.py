@@ -26,28 +26,28 @@ from pgm_dask.tables.writing import Written, write_parquet
 
 
 @dataclass(frozen=True)
-class Step:
+class Addition:
     job: RowJob
     name: str | None  # of its column, or the start of its columns' names; None if it replaces the rows
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Called with a partition and its number, it gives the rows with each step's columns added, and the remarks."""
+    """Called with a partition and its number, it gives the rows with each addition's columns added, and the remarks."""
 
-    steps: list[Step]
+    additions: list[Addition]
 
     def __call__(self, rows: pd.DataFrame, part: int) -> tuple[pd.DataFrame, Remarks]:
         frames, remarks = [rows], Remarks()
-        for step in self.steps:
-            result, own = step.job.run(rows, part=part)
+        for addition in self.additions:
+            result, own = addition.job.run(rows, part=part)
             remarks = _either(remarks, own)
-            if step.name is None:
+            if addition.name is None:
                 frames[0] = result
             elif isinstance(result, pd.Series):
-                frames.append(result.to_frame(step.name))
+                frames.append(result.to_frame(addition.name))
             else:
-                frames.append(result.set_axis([step.name + word for word in words_for(list(result))], axis=1))
+                frames.append(result.set_axis([addition.name + word for word in words_for(list(result))], axis=1))
         joined = pd.concat(frames, axis=1)
         for name in joined.columns[joined.columns.duplicated()]:
             raise DataError(f"The data already has a column {name!r}. Give the new columns a prefix, as --prefix new_.")
@@ -83,9 +83,9 @@ def measure_of(model: Predictor) -> str:
 
 
 def scores(model: Predictor, surprise: bool, prefix: str, method: Method = "auto", seed: int = 0) -> Answers:
-    steps = [Step(RowJob(model, row_answers.log_likelihood, None, method, seed), prefix + measure_of(model))]
+    additions = [Addition(RowJob(model, row_answers.log_likelihood, None, method, seed), prefix + measure_of(model))]
     return Answers(
-        steps + [Step(RowJob(model, row_answers.surprise, None, method, seed), f"{prefix}surprise_")] * surprise
+        additions + [Addition(RowJob(model, row_answers.surprise, None, method, seed), f"{prefix}surprise_")] * surprise
     )
 
 
@@ -101,11 +101,15 @@ def predictions(
     variables = [model._schema[model._schema.index(target)] for target in dict.fromkeys(targets)]
     listable = [variable for variable in variables if isinstance(variable, Labelled)] or variables  # else refused later
     predict = partial(row_answers.predict, statistic=statistic)
-    steps = [Step(RowJob(model, predict, v.name, method, seed), f"{prefix}predicted_{v.name}") for v in variables]
+    additions = [
+        Addition(RowJob(model, predict, v.name, method, seed), f"{prefix}predicted_{v.name}") for v in variables
+    ]
     for name in (variable.name for variable in listable if probabilities):
-        steps.append(Step(RowJob(model, row_answers.predict_proba, name, method, seed), f"{prefix}probability_{name}="))
-    return Answers(steps)
+        additions.append(
+            Addition(RowJob(model, row_answers.predict_proba, name, method, seed), f"{prefix}probability_{name}=")
+        )
+    return Answers(additions)
 
 
 def imputations(model: JointModel, draw: bool, method: Method, seed: int) -> Answers:
-    return Answers([Step(RowJob(model, partial(impute, draw=draw), None, method, seed), None)])
+    return Answers([Addition(RowJob(model, partial(impute, draw=draw), None, method, seed), None)])

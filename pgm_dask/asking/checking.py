@@ -14,11 +14,12 @@ import pyarrow as pa
 from pgm_dask.asking.inference import Effort, Inference
 from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
 from pgm_dask.asking.training import Training
+from pgm_dask.columns.binning import MAX_LEVELS, is_ordered
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.wording import condition, describe
 from pgm_dask.core.arrays import Floats, Ints
 from pgm_dask.core.errors import DataError, DataWarning, FitWarning, users_line
-from pgm_dask.core.words import label
+from pgm_dask.core.words import label, listed
 
 if TYPE_CHECKING:
     from pgm_dask.asking.rates import Rate
@@ -78,8 +79,15 @@ class Checker:
 
     def warn(self, asked: Collection[int], given: Collection[int]) -> None:
         """Of the worst known misfit between an asked variable and another of the question's, if there is one."""
+        self._warn_of_groups(asked, given)
+        self.warn_between(asked, {*asked, *given}, given)
+
+    def warn_between(
+        self, asked: Collection[int], others: Collection[int], given: Collection[int], why: str = ""
+    ) -> None:
+        """Of the worst misfit of an asked variable given one of the `others`, or of a `given` one the other way."""
         ranks = self._ranks
-        forward = [(v, other) for v in asked if v in ranks for other in {*asked, *given} if other in ranks[v]]
+        forward = [(v, other) for v in asked if v in ranks for other in others if other in ranks[v]]
         backward = [(other, v) for v in asked for other in given if v in ranks.get(other, ())]
         # With nulls the model speaks for more rows than were counted, and one direction may miss by that alone.
         backward = [pair for pair in backward if not any(self._schema[v].nulls for v in pair)]
@@ -88,7 +96,19 @@ class Checker:
                 if pair not in self._messages:
                     self._messages[pair] = self._message(ranks[pair[0]][pair[1]])
                 if message := self._messages[pair]:
-                    return warnings.warn(message, FitWarning, stacklevel=users_line())
+                    return warnings.warn(why + message, FitWarning, stacklevel=users_line())
+
+    def _warn_of_groups(self, asked: Collection[int], given: Collection[int]) -> None:
+        """Counts of pairs pool labels as the model does, so they cannot show what both have lost."""
+        schema = self._schema
+        wide = sorted(v for v in {*asked, *given} if not is_ordered(schema[v]) and schema[v].size > MAX_LEVELS)
+        if len(wide) > 1 and set(wide) & set(asked) and self._training.pairs:
+            message = (
+                f"{listed([repr(schema[v].name) for v in wide])} each have more than {MAX_LEVELS} labels, so the model "
+                "relates them only by groups of labels, and may miss the rows by far where one decides another. For a "
+                "lookup, join a table."
+            )
+            warnings.warn(message, FitWarning, stacklevel=users_line())
 
     @cached_property
     def _ranks(self) -> dict[int, dict[int, int]]:

@@ -12,6 +12,7 @@ from pgm_dask.core.words import items
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, or a BIF, XMLBIF or NET one.")]
 Data = Annotated[list[str], Argument(metavar="DATA", help="Parquet or CSV files, folders, patterns or URLs.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Start N worker processes on loopback. Default: threads.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, as tls://head:8786.")]
 Storage = Annotated[

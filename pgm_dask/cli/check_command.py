@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from pgm_dask.cli import arguments
-from pgm_dask.cli.model_commands import Json
 from pgm_dask.cli.paths import load_for
 from pgm_dask.cli.terminal import say, say_json, table
 
@@ -16,7 +15,7 @@ def check(
     model: arguments.ModelPath,
     data: arguments.Data,
     target: Annotated[str | None, Option(metavar="VARIABLE", help="Check this variable under each condition.")] = None,
-    json: Json = False,
+    json: arguments.Json = False,
     workers: arguments.Workers = None,
     scheduler: arguments.Scheduler = None,
     storage: arguments.Storage = None,

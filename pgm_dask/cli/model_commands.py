@@ -9,8 +9,6 @@ from pgm_dask.cli import arguments
 from pgm_dask.cli.paths import load_for, require_writable
 from pgm_dask.cli.terminal import say_json, tell
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-
 
 def query(
     model: arguments.ModelPath,
@@ -20,7 +18,7 @@ def query(
         list[str] | None,
         Option(metavar="CONDITION", help="In a network, set a variable whatever its parents: 'quit=1', 'bmi<25'."),
     ] = None,
-    json: Json = False,
+    json: arguments.Json = False,
     method: arguments.Method = "auto",
     seed: arguments.Seed = 0,
     storage: arguments.Storage = None,
@@ -40,7 +38,7 @@ def query(
     (say_json if json else posteriors.show)(found)
 
 
-def show(model: arguments.ModelPath, json: Json = False, storage: arguments.Storage = None) -> None:
+def show(model: arguments.ModelPath, json: arguments.Json = False, storage: arguments.Storage = None) -> None:
     """Print what a model learned, and how.
 
     That is its variables, its edges or leaves, the edges that were deleted and why, the columns that were left out,

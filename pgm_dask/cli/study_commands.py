@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Csv = Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write the table to this CSV file.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Value = Annotated[str | None, Option(metavar="CONDITION", help="The outcome whose chance is wanted: 'yes', '>=140'.")]
 
 
@@ -36,7 +35,7 @@ def effect(
     missing_as_state: arguments.MissingAsState = None,
     sample_weight: arguments.SampleWeight = None,
     output: Csv = None,
-    json: Json = False,
+    json: arguments.Json = False,
     seed: arguments.Seed = 0,
     workers: arguments.Workers = None,
     scheduler: arguments.Scheduler = None,
@@ -71,7 +70,7 @@ def associations(
     value: Value = None,
     given: arguments.Given = None,
     output: Csv = None,
-    json: Json = False,
+    json: arguments.Json = False,
     seed: arguments.Seed = 0,
     storage: arguments.Storage = None,
 ) -> None:

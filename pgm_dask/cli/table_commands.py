@@ -119,11 +119,11 @@ def assign(
 
     Leaves have the numbers that pgm-dask show gives them.
     """
-    from pgm_dask.asking.answered_tables import Answers, Step
+    from pgm_dask.asking.answered_tables import Addition, Answers
 
     loaded = load_for("assign", "assign", model, storage)
     with _job(model, output, workers, scheduler, storage, progress) as job:
-        job.run(Answers([Step(loaded._leaf_job, f"{prefix}leaf")]).write, job.rows(loaded, data))
+        job.run(Answers([Addition(loaded._leaf_job, f"{prefix}leaf")]).write, job.rows(loaded, data))
 
 
 def sample(

@@ -27,7 +27,10 @@ def normalised(weights: NDArray[Any]) -> Floats:
 
 def top(values: NDArray[Any], most: int) -> Ints:
     """The places of the largest values, largest first and ties in order, without sorting the others."""
-    least = np.partition(values, -most)[-most] if 0 < most < len(values) else -np.inf
-    above = np.flatnonzero(values > least)
+    least = values.min() if len(values) else 0
+    above = np.flatnonzero(values > least)  # partitioning is slow among many ties
+    if 0 < most < len(above):
+        least = np.partition(values[above], -most)[-most]
+        above = above[values[above] > least]
     ranked = above[np.argsort(-values[above], kind="stable")]
     return np.append(ranked, np.flatnonzero(values == least)[: max(most - len(above), 0)])[:most]

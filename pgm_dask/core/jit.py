@@ -1,7 +1,7 @@
 """The one way that kernels are compiled.
 
-numba has no public switch for reference counts or wrappers. Without the private ones here, learning a network from the
-plants data took 42 s of processor time in place of 13, and compiling 36 s in place of 23.
+numba has no public switch for reference counts or wrappers. The private ones here make a network's search about
+three times faster, and save a third of the compiling.
 """
 
 from collections.abc import Callable

@@ -46,7 +46,7 @@ class CodedTable:
         """The number of bins of each variable."""
         return np.array([binning.size for binning in self.binnings], np.int64)
 
-    @property
+    @cached_property
     def has_nulls(self) -> bool:
         return any(variable.nulls for variable in self.schema)
 

@@ -26,6 +26,8 @@ from pgm_dask.network.interventions import intervened
 from pgm_dask.network.network_model import NetworkModel
 from pgm_dask.network.stated import stated
 
+_TIED = 1e-3  # the p-value under which a variable may drive a treatment
+
 
 @stored("bayesian_network")
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +86,7 @@ class BayesianNetwork(NetworkModel, JointModel):
         network, rows = self._network, list(self._counts.rows)
         for index, value in by_index(self._schema, "values", values).items():
             network, rows[index] = intervened(network, self._inference, index, value), np.zeros(())
+            self._warn_of_confounding(index, network.graph.children[index])
         reversible = tuple(sorted(self._reversible_edges.intersection(network.graph.edges)))
         counts, diagnostics = replace(self._counts, rows=tuple(rows)), replace(self._diagnostics, reversible=reversible)
         return BayesianNetwork(network, self._training.without_rows(), counts, diagnostics)
@@ -102,7 +105,9 @@ class BayesianNetwork(NetworkModel, JointModel):
         from pgm_dask.network.adjustment import smallest_back_door_set  # needs networkx, which loading does not
 
         names = (self._schema[self._schema.index(name)].name for name in (treatment, outcome))
-        return smallest_back_door_set(self.graph, *names)
+        found = smallest_back_door_set(self.graph, *names)
+        self._warn_of_confounding(self._schema.index(treatment), [self._schema.index(outcome)])
+        return found
 
     def associations(
         self, target: str, value: Any = ..., *, given: Conditions | None = None, flat: bool = False, seed: int = 0
@@ -150,6 +155,14 @@ class BayesianNetwork(NetworkModel, JointModel):
     @cached_property
     def _inference(self) -> NetworkInference:
         return NetworkInference(self._network)
+
+    def _warn_of_confounding(self, treatment: int, outcomes: list[int]) -> None:
+        """A treatment's edge takes up what the model misses between the outcome and a cause of the treatment."""
+        between, missed = self._diagnostics.dependence.between, self._training.misfits[:, [0, 2]]
+        causes = {other for other in np.unique(missed).tolist() if between(other, treatment)[1] < _TIED}
+        causes -= self._network.graph.descendants(treatment)
+        why = f"An effect of {self._schema[treatment].name!r} may be confounded. "
+        self._checker.warn_between(outcomes, causes, causes, why)
 
     def _bins(self, index: int) -> Binning:
         return self._network.binnings[index]

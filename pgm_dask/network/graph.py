@@ -37,6 +37,13 @@ class Graph:
     def order(self) -> list[int]:
         return parents_first(self.parents)
 
+    def descendants(self, variable: int) -> set[int]:
+        """With itself."""
+        found = {variable}
+        for other in self.order:
+            found |= set() if found.isdisjoint(self.parents[other]) else {other}
+        return found
+
     def co_parents(self, variable: int) -> set[int]:
         """The other parents of its children."""
         return {parent for child in self.children[variable] for parent in self.parents[child]} - {variable}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pgm_dask.asking.model import Model
 from pgm_dask.columns.schema import Schema
@@ -135,6 +136,8 @@ def graph_of(value: Any) -> Any:
 
 def _edges(option: str, value: Any) -> Any:
     graph = graph_of(value)
+    if isinstance(graph, pd.DataFrame) and graph.shape[1] == 2:  # as bnlearn lists arcs
+        return list(graph.itertuples(index=False, name=None))
     if not hasattr(graph, "is_directed"):
         return value
     if not graph.is_directed():

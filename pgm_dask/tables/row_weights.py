@@ -3,6 +3,7 @@
 Weights are rounded to binary fractions, so that sums of them are exact, and no partitioning can change a count.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import pyarrow as pa
 from pgm_dask.columns.axis import family
 from pgm_dask.core import settings
 from pgm_dask.core.arrays import Floats, Ints
-from pgm_dask.core.errors import DataError, SettingsError
+from pgm_dask.core.errors import DataError, DataWarning, SettingsError, users_line
 from pgm_dask.core.seeds import row_uniforms
 from pgm_dask.engine.runner import Runner, add_up
 from pgm_dask.engine.tasks import READ, Task
@@ -26,6 +27,8 @@ _STEPS = 8  # in each doubling, of the histogram of weights
 # evidence in a test, and for a good prediction among held-out rows. So a draw stays small enough that a drawn row has
 # this many repeats on average.
 _REPEATS = 0.1
+# A group is lost once its rows weigh about a fiftieth of the others'. In NHANES the lightest weigh a quarter.
+_MANY, _LIGHT = 0.1, 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +85,7 @@ def weigh(runner: Runner, source: Source, name: str, stripes: Sequence[Stripe]) 
             weights.append(runner.task("weights", _in_rows, whole, total / squares))
             start += rows
     effective = round(total**2 / squares)
+    _warn_of_light_rows(histogram, where)
     return WeightedRows(
         kept, None if total**2 == squares * start else weights, effective, _drawable(histogram, effective)
     )
@@ -133,6 +137,20 @@ def _kept(tile: pa.Table, whole: Ints) -> pa.Table:
 
 def _in_rows(whole: Ints, unit: float) -> Floats:
     return np.asarray(np.maximum(np.rint(whole[whole > 0] * (unit / _GRAIN)), 1) * _GRAIN)
+
+
+def _warn_of_light_rows(histogram: Ints, where: str) -> None:
+    weights = 2.0 ** (np.arange(len(histogram)) / _STEPS) * histogram
+    rows, shares = np.cumsum(histogram) / histogram.sum(), np.cumsum(weights) / weights.sum()
+    if len(light := np.flatnonzero((rows >= _MANY) & (shares * _LIGHT < rows))):
+        last = light[-1]
+        warnings.warn(
+            f"{where} gives the lightest {rows[last]:.0%} of the rows {100 * shares[last]:.1g}% of the weight. "
+            "The model spends its detail by weight, and may miss what is particular to them. To study such a group, "
+            "learn from its rows alone.",
+            DataWarning,
+            stacklevel=users_line(),
+        )
 
 
 def _drawable(histogram: Ints, effective: int) -> int:

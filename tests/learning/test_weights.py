@@ -127,3 +127,9 @@ def test_a_pipeline_judges_new_rows_by_weight(survey, tmp_path, monkeypatch):
         survey[:rows].to_parquet("in.parquet")
         assert "Alert" not in command("run p.toml").out
     assert pgm.load("out/current.pgm").probability({"ill": True}) == pytest.approx(share(survey), abs=0.01)
+
+
+def test_a_group_that_weighs_next_to_nothing_is_warned_of():
+    rows = pd.DataFrame({"sampled": np.arange(400) < 200, "ill": np.arange(400) % 3 == 0})
+    with pytest.warns(pgm.DataWarning, match="lightest 50% of the rows 0.1% of the weight"):
+        pgm.learn_bn(rows.assign(w=np.where(rows["sampled"], 1, 1000)), sample_weight="w")

@@ -139,3 +139,32 @@ def test_edge_confidence_is_that_of_relearning():
     relearned = np.mean([len(pgm.learn_bn(own).graph.edges) for own in resamples])
     assert 0.15 < relearned < 0.85
     assert pgm.edge_confidence(rows, resamples=60)["presence"].item() == pytest.approx(relearned, abs=0.22)
+
+
+def confounded(names):
+    """The treatment has no effect."""
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(10_000, len(names)))
+    treated = rng.random(10_000) < 1 / (1 + np.exp(-0.6 * causes.sum(axis=1)))
+    return pd.DataFrame(causes, columns=names).assign(t=treated, y=causes.sum(axis=1) + rng.normal(size=10_000))
+
+
+def test_a_strong_parent_comes_before_finer_bins_and_ousts_its_stand_in():
+    network = pgm.learn_bn(confounded(["a", "b", "c"]), tiers=[["a", "b", "c"], ["t"], ["y"]])
+    assert set(network.graph.predecessors("y")) == {"a", "b", "c"}
+
+
+def test_an_effect_warns_of_a_confounder_that_the_graph_lacks():
+    network = pgm.fit_bn(confounded(["a", "b"]), pd.DataFrame({"from": ["a", "a", "t"], "to": ["t", "y", "y"]}))
+    for ask in lambda: network.do({"t": True}), lambda: network.adjustment_set("t", "y"):
+        with pytest.warns(pgm.FitWarning, match="effect of 't' may be confounded.*'y' and 'b'"):
+            ask()
+
+
+@pytest.mark.filterwarnings("ignore::pgm_dask.DataWarning")
+@pytest.mark.parametrize("learn", [pgm.learn_bn, pgm.learn_jpt])
+def test_a_lookup_between_two_columns_of_too_many_labels_is_not_silent(learn):
+    zips = np.arange(6000) % 600
+    model = learn(pd.DataFrame({"zip": zips.astype(str), "county": (zips // 2).astype(str)}))
+    with pytest.warns(pgm.FitWarning, match="'county', 'zip' each have more than 255 labels"):
+        model.probability({"county": "0"}, {"zip": "1"})

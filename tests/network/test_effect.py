@@ -90,3 +90,22 @@ def test_a_cluster_and_partitions_change_nothing(client):
 def test_mistakes_are_named(options, message):
     with pytest.raises(pgm.PgmError, match=message):
         pgm.effect(simulated(0, 100), "treated", "y", **options)
+
+
+@pytest.mark.parametrize("shape", ["step", "step in a tail", "product"])
+def test_a_confounder_that_no_smooth_curve_follows_is_adjusted_for(shape):
+    rng = np.random.default_rng(0)
+    x, (a, b) = rng.normal(size=5000), rng.random((2, 5000)) < 0.5
+    flag = {"step": x > 0.4, "step in a tail": x > 2, "product": a & b}[shape]
+    rows = pd.DataFrame({"x": x, "a": a, "b": b, "t": rng.random(5000) < np.where(flag, 0.7, 0.2)})
+    rows["y"] = rows["t"] + 3 * flag + rng.normal(size=5000)
+    correct = np.linalg.lstsq(np.column_stack([rows["t"], flag, np.ones(5000)]), rows["y"])[0][0]
+    found = pgm.effect(rows, "t", "y", adjust=["x", "a", "b"], resamples=5)
+    assert found.loc[True, "difference"] == pytest.approx(correct, abs=0.025)
+
+
+def test_a_group_without_events_has_no_ratio():
+    rows = pd.DataFrame({"t": np.arange(1000) % 2 == 1, "y": np.arange(1000) % 40 == 0})
+    with pytest.warns(pgm.DataWarning, match="Fewer than"), pytest.warns(pgm.DataWarning, match="ratios with it"):
+        found = pgm.effect(rows, "t", "y", resamples=5).loc[True]
+    assert np.isnan(found["ratio_high"]) and found["difference"] == pytest.approx(-0.05, abs=0.002)

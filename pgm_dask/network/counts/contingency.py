@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ class Families:
 
     @classmethod
     def of(cls, families: Sequence[Sequence[int]], sizes: Ints) -> "Families":
-        members = np.array([member for family in families for member in family], np.int64)
-        return cls(members, offsets([len(family) for family in families]), sizes)
+        members = np.fromiter(chain.from_iterable(families), np.int64)
+        return cls(members, offsets(list(map(len, families))), sizes)
 
     @classmethod
     def pairs(cls, firsts: Ints, seconds: Ints, sizes: Ints) -> "Families":
@@ -39,6 +40,10 @@ class Families:
     @cached_property
     def cells(self) -> Ints:
         return np.multiply.reduceat(self.sizes[self.members], self.starts[:-1])
+
+    def part(self, run: range) -> "Families":
+        starts = self.starts[run.start : run.stop + 1]
+        return Families(self.members[starts[0] : starts[-1]], starts - starts[0], self.sizes)
 
     def tables(self, counts: Ints) -> list[Ints]:
         shapes = np.split(self.sizes[self.members], self.starts[1:-1])
@@ -119,5 +124,6 @@ def information(counts: Ints, families: Families) -> Information:
 
 
 def measure_block(block: Block, sizes: Ints, families: Sequence[Sequence[int]]) -> Information:
-    batches = (Families.of(families[run.start : run.stop], sizes) for run in runs(Families.of(families, sizes).cells))
+    whole = Families.of(families, sizes)
+    batches = (whole.part(run) for run in runs(whole.cells))
     return Information(*np.concatenate([information(count(block, batch), batch) for batch in batches], axis=1))

@@ -97,8 +97,8 @@ def _cases(block: Block, cpds: Sequence[CPD], sizes: Ints) -> list[Ints]:
 
 
 def _batches(table: CodedTable, families: Sequence[Sequence[int]]) -> list[Families]:
-    groups = _groups(table, Families.of(families, table.sizes).cells)
-    return [Families.of(families[group.start : group.stop], table.sizes) for group in groups]
+    whole = Families.of(families, table.sizes)
+    return [whole.part(group) for group in _groups(table, whole.cells)]
 
 
 def _groups(table: CodedTable, cells: Ints) -> list[range]:

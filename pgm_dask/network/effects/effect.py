@@ -149,11 +149,12 @@ class _Prepared(NamedTuple):
 
 
 class _Found(NamedTuple):
-    outcomes: Floats  # this and the next five: by group
+    outcomes: Floats  # this and the next six: by group
     states: Ints
     rows: Ints
     effective: Floats  # rows
     events: Floats  # or rows without the event, whichever are fewer
+    has_event: Bools
     out_of_reach: Floats
     nulls: dict[str, int]
     read: int
@@ -203,7 +204,7 @@ def _survey(prepared: _Prepared) -> _Found:
     rows, events = np.bincount(study.groups), np.bincount(study.groups, study.outcomes)
     effective = np.bincount(study.groups, study.weights) ** 2 / np.bincount(study.groups, study.weights**2)
     rarer = np.minimum(events, rows - events) if study.is_chance else rows.astype(float)
-    return _Found(study.standardised(), states, rows, effective, rarer, study.out_of_reach(), nulls, read)
+    return _Found(study.standardised(), states, rows, effective, rarer, events > 0, study.out_of_reach(), nulls, read)
 
 
 def _resampled(prepared: _Prepared, seeds: list[int]) -> Floats:
@@ -223,6 +224,7 @@ def _columns(found: _Found, resampled: Floats, level: float, is_chance: bool) ->
     if is_chance:
         with np.errstate(over="ignore"):
             ratios = np.exp(interval(np.log(found.outcomes), np.log(resampled)))
+        ratios[:, ~(found.has_event & found.has_event[0])] = np.nan  # every resample would agree on the ridge's value
         columns |= zip(("ratio", "ratio_low", "ratio_high"), ratios, strict=True)
     return columns
 
@@ -246,6 +248,9 @@ def _cautions(question: _Question, found: _Found, labels: list[Any]) -> Iterable
     if few := [group for group, events in zip(groups, found.events, strict=True) if events < _FEWEST_EVENTS]:
         what = "rows" if question.event is None else "rows with the outcome, or without it,"
         yield f"Fewer than {_FEWEST_EVENTS} {what} have {listed(few)}, so the interval is rough. Merge small groups."
+    if question.event is not None and not found.has_event.all():
+        without = listed([group for group, has in zip(groups, found.has_event, strict=True) if not has])
+        yield f"No row with {without} has the outcome, so ratios with it are null. Read the difference."
     if question.event is None and question.outcome.far:
         yield (
             f"Some values of {question.outcome.name!r} lie far out, and count in its mean. If they stand for "

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from pgm_dask.core.arrays import Floats, Ints
+from pgm_dask.network.effects.missed_terms import missed_term
 from pgm_dask.network.effects.terms import Terms
 
 # Ridges, as the precisions of normal priors on log odds. They only keep a fit finite: a confounder whose coefficient
@@ -16,7 +17,7 @@ from pgm_dask.network.effects.terms import Terms
 _TREND, _BEND, _INTERACTION = 0.1, 1.0, 4.0
 _FOR_A_MEAN = 0.1  # scales them, since a row says far more about a mean than about log odds
 _WIDEST_INTERACTING = 8  # columns of one confounder
-_MOST_INTERACTIONS = 256
+_MOST_INTERACTIONS, _MOST_MISSED = 256, 12
 _NEWTON_STEPS, _SETTLED = 50, 1e-3  # nats that the last step gained; the next would gain about the square of that
 # A row is out of a treatment's reach if its chance of that is below this part of the treatment's share of all rows.
 _OUT_OF_REACH = 0.05
@@ -35,6 +36,21 @@ class Study:
 
     @classmethod
     def of(cls, groups: Ints, outcomes: Floats, terms: Sequence[Terms], weights: Floats, is_chance: bool) -> "Study":
+        """With the confounders' terms, and any steps and products that the outcome calls for."""
+        study, none = cls._with(groups, outcomes, terms, weights, is_chance), np.empty((len(groups), 0))
+        trends = np.hstack([none, *(own.trends for own in terms if own.trends.shape[1] <= _WIDEST_INTERACTING)])
+        for _ in range(_MOST_MISSED):
+            scores = study.design @ study.coefficients
+            means = expit(scores) if is_chance else scores
+            variances = weights * means * (1 - means) if is_chance else weights
+            if (term := missed_term(study.design, trends, weights * (outcomes - means), variances)) is None:
+                break
+            terms = [*terms, Terms(none, term[:, None])]
+            study = cls._with(groups, outcomes, terms, weights, is_chance)
+        return study
+
+    @classmethod
+    def _with(cls, groups: Ints, outcomes: Floats, terms: Sequence[Terms], weights: Floats, is_chance: bool) -> "Study":
         ones, count = np.ones((len(groups), 1)), int(groups.max()) + 1
         narrow = [own.trends for own in terms if own.trends.shape[1] <= _WIDEST_INTERACTING]
         modifiers = np.hstack([ones, *narrow])[:, : max(_MOST_INTERACTIONS // count, 1)]

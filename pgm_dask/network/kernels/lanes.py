@@ -2,6 +2,8 @@
 
 A distribution over 20 to 64 bins is too short for the compiler's own vectoriser, whose loops start at 32 and finish
 one number at a time. Arrays that are read here are padded to whole multiples of `LANES`.
+
+numba's cache of the kernels that use these does not notice a change here: delete their `__pycache__` after one.
 """
 
 import operator

@@ -1,12 +1,18 @@
 """Step 3 of MidBN: a table for each family, from all rows. Smoothing shrinks it toward an additive fit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from pgm_dask.core.arrays import Floats, Ints, normalised
+from pgm_dask.core.arrays import Codes, Floats, Ints, normalised
 from pgm_dask.core.seeds import stream
+from pgm_dask.engine.runner import Runner, add_up
+from pgm_dask.engine.tasks import Task
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.case_counts import CaseCounts
@@ -23,6 +29,8 @@ _FILLED = 1000  # rows in every case of a table, where no smoothing could show
 # EM runs on the sample, whose chains carry on from step to step. A small table is repeated, to average out the draws.
 _EM_FEWEST_ROWS = 2**12
 _EM_DRAWS, _FEWEST_STEPS, _MOST_STEPS = 2**26, 8, 40  # bins weighed over all steps; 40 settle with 85% nulls
+_EM_ERROR = 1e-3  # of the starting error, where fewer steps reach that
+_DRAWS_A_TASK, _MOST_PARTS = 2**15, 8  # each part sends every table's counts at each step
 _FAMILIES_A_TASK = 16
 
 
@@ -50,9 +58,11 @@ class Smoother:
         if self.features is None:
             return Prior(normalised(counts.reshape(-1, counts.shape[-1]).sum(axis=0)), 0.0)
         cases = Cases.of_table(counts) if parents else None
-        if cases is None or not len(cases.weights) or (counts.sum(axis=-1).min() >= _FILLED and counts.all()):
-            return Prior(self.marginals[child], 0.5)
         own, theirs = self.features[child], [self.features[parent] for parent in parents]
+        # What the marginal lends to a number's empty bin could move a mean.
+        is_filled = counts.sum(axis=-1).min() >= _FILLED and (own.means is None or counts.all())
+        if cases is None or not len(cases.weights) or is_filled:
+            return Prior(self.marginals[child], 0.5)
         fit = regress([cases], own, theirs, [parent in self.required[child] for parent in parents])
         probabilities = corrected(fit, cases, own, theirs).table()
         return Prior(probabilities, _best_strength(observed, probabilities))
@@ -65,19 +75,13 @@ def fit_tables(
     observed = family_counts(table, [(*family, child) for child, family in enumerate(parents)], "Counting families")
     counts: Sequence[Counts] = observed
     if table.has_nulls:  # rows that have a whole family need not be typical, so they are only where EM starts
-        task = runner.task(
-            "em", _expectation_maximisation, sample.blocks[0], parents, observed, shared, stream(seed, "em")
-        )
-        ((counts, cpds),) = runner.compute([task], "Accounting for nulls")
+        is_plain = smoother.features is None
+        counts, cpds = _expectation_maximisation(sample, parents, observed, shared, is_plain, stream(seed, "em"))
         if sample.rows < table.rows:
             task = table.sum("counts", nulls.expected_counts, runner.share(cpds), stream(seed, "fill"))
             (counts,) = runner.compute([task], "Counting families")
-    families = list(zip(range(len(parents)), parents, counts, observed, strict=True))
-    step = min(_FAMILIES_A_TASK, -(-len(families) // (2 * runner.threads)))
-    tasks = [
-        runner.task("table", _fit, shared, families[first : first + step]) for first in range(0, len(families), step)
-    ]
-    fitted = [cpd for found in runner.compute(tasks, "Fitting tables") for cpd in found]
+    priors = _priors(runner, shared, parents, runner.share(counts), runner.share(observed))
+    fitted = _maximised(parents, runner.compute(priors, "Fitting tables"), counts)
     return fitted, CaseCounts(tuple(np.asarray(own.sum(axis=-1)) for own in observed))
 
 
@@ -90,8 +94,17 @@ def plain_tables(parents: Parents, counts: Sequence[Counts]) -> list[TableCPD]:
     return tables
 
 
-def _fit(smoother: Smoother, families: list[tuple[int, tuple[int, ...], Counts, Counts]]) -> list[TableCPD]:
-    return [smoother.prior(*family).table(*family[1:3]) for family in families]
+def _priors(runner: Runner, smoother: Task, parents: Parents, counts: Task, observed: Task) -> list[Task]:
+    """Each task gives the priors of some consecutive variables."""
+    step, families = min(_FAMILIES_A_TASK, -(-len(parents) // (2 * runner.threads))), list(enumerate(parents))
+    batches = (families[first : first + step] for first in range(0, len(parents), step))
+    return [runner.task("table", _fit_priors, smoother, batch, counts, observed) for batch in batches]
+
+
+def _fit_priors(
+    smoother: Smoother, families: list[tuple[int, tuple[int, ...]]], counts: list[Counts], observed: list[Counts]
+) -> list[Prior]:
+    return [smoother.prior(child, parents, counts[child], observed[child]) for child, parents in families]
 
 
 def _best_strength(counts: Counts, prior: Floats) -> float:
@@ -104,28 +117,58 @@ def _best_strength(counts: Counts, prior: Floats) -> float:
     return float(_STRENGTHS[np.flatnonzero(scores >= scores.max() - 1e-9)[-1]]) if len(seen) else float(_STRENGTHS[1])
 
 
+class _Chains(NamedTuple):
+    """Some of the sample's rows, from step to step of EM. A row's draws follow from its position alone."""
+
+    block: Block
+    filled: Codes
+    counts: Sequence[Ints] = ()
+
+
 def _expectation_maximisation(
-    block: Block, parents: Parents, observed: list[Ints], smoother: Smoother, seed: int
+    sample: CodedTable, parents: Parents, observed: list[Ints], smoother: Task, is_plain: bool, seed: int
 ) -> tuple[list[Floats], list[TableCPD]]:
-    """Expected counts, as the mean of the last quarter of the steps; and tables without zeros that go with them."""
-    copies, sizes = -(-_EM_FEWEST_ROWS // block.rows), np.array([own.shape[-1] for own in observed])
-    block = Block(0, np.tile(block.codes, copies))
-    draws = (block.codes == sizes[:, None]).sum(axis=1) @ sizes
-    filled, steps = block.codes.copy(), int(np.clip(_EM_DRAWS // max(draws, 1), _FEWEST_STEPS, _MOST_STEPS))
-    counts: Sequence[Counts] = observed
-    totals: list[Floats] = [np.zeros(own.shape) for own in observed]
+    """Expected counts, as the mean of the last quarter of the steps; and tables without zeros that go with them.
+
+    All steps are one graph. Each draws the nulls in parts, side by side, and adds up their counts.
+    """
+    runner, schema, copies = sample.runner, sample.schema, -(-_EM_FEWEST_ROWS // sample.rows)
+    draws = copies * sample.rows * int(sample.sizes @ [variable.nulls for variable in schema]) // schema.rows
+    missing = 1 - min(own.sum() for own in observed) / schema.rows  # a step leaves about this share of the error
+    enough = math.log(_EM_ERROR) / math.log(np.clip(missing, 0.01, 0.99))
+    steps = int(np.clip(min(_EM_DRAWS // max(draws, 1), enough), _FEWEST_STEPS, _MOST_STEPS))
+    count = int(np.clip(draws // _DRAWS_A_TASK, 1, min(runner.threads, _MOST_PARTS)))
+    parts = [runner.task("em", _started, sample.blocks[0], copies, part, count) for part in range(count)]
+    counts = shared = runner.share(observed)
+    priors, last = [], []
     for step in range(steps):
-        if smoother.features is None:
-            cpds = plain_tables(parents, counts)
-        else:
-            if step in (0, steps // 4, steps // 2):
-                priors = [
-                    smoother.prior(child, *family)
-                    for child, family in enumerate(zip(parents, counts, observed, strict=True))
-                ]
-            cpds = [prior.table(family, own) for prior, family, own in zip(priors, parents, counts, strict=True)]
-        informed = nulls.advance(block, filled, cpds, stream(seed, str(step)), 1 + (step == 0))
-        counts = [own / copies for own in nulls.informed_counts(Block(0, filled), informed, cpds)]
-        if step >= steps - steps // 4:
-            totals = [total + own / (steps // 4) for total, own in zip(totals, counts, strict=True)]
-    return totals, cpds
+        if step in (0, steps // 4, steps // 2) and not is_plain:
+            priors = _priors(runner, smoother, parents, counts, shared)
+        cpds = runner.task("em", _maximised, parents, priors, counts)
+        parts = [runner.task("em", _drawn, part, cpds, stream(seed, str(step)), 1 + (step == 0)) for part in parts]
+        last.append(own := [runner.task("em", attrgetter("counts"), part) for part in parts])
+        counts = runner.task("em", _mean, own, copies)
+    mean = runner.task("em", _mean, [*chain.from_iterable(last[-(steps // 4) :])], copies * (steps // 4))
+    expected, tables = runner.compute([mean, cpds], "Accounting for nulls")
+    return expected, tables
+
+
+def _started(block: Block, copies: int, part: int, parts: int) -> _Chains:
+    first, last = (block.rows * copies * own // parts for own in (part, part + 1))
+    codes = block.codes.take(np.arange(first, last) % block.rows, axis=1)
+    return _Chains(Block(first, codes), codes)
+
+
+def _maximised(parents: Parents, priors: list[list[Prior]], counts: Sequence[Counts]) -> list[TableCPD]:
+    if not priors:
+        return plain_tables(parents, counts)
+    return list(map(Prior.table, chain.from_iterable(priors), parents, counts))
+
+
+def _drawn(chains: _Chains, cpds: list[TableCPD], seed: int, sweeps: int) -> _Chains:
+    informed = nulls.advance(chains.block, filled := chains.filled.copy(), cpds, seed, sweeps)
+    return _Chains(chains.block, filled, nulls.informed_counts(Block(0, filled), informed, cpds))
+
+
+def _mean(counts: list[Sequence[Ints]], repeats: int) -> list[Floats]:
+    return [own / repeats for own in add_up(counts)]

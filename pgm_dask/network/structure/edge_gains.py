@@ -42,16 +42,17 @@ def edge_gains(
     trials: Sequence[Trial], sizes: Ints, knowledge: Knowledge, measure: Measure, rows: int
 ) -> list[EdgeGains]:
     """Additions that knowledge or the size of a table rules out are not tried."""
-    tried = []
+    tried, parameters, size = [], [], sizes.tolist()
     for child, family, others in trials:
-        room = learned_table_limit(rows) // table_cells(sizes, (*family, child)) * (len(family) < knowledge.max_parents)
-        tried.append([p for p in others if p not in family and knowledge.allowed[child, p] and sizes[p] <= room])
+        cases, allowed = table_cells(size, family), knowledge.allowed[child]
+        room = learned_table_limit(rows) // (cases * size[child]) * (len(family) < knowledge.max_parents)
+        tried.append([p for p in others if p not in family and size[p] <= room and allowed[p]])
+        parameters += [cases * (size[child] - 1) * (size[p] - 1) for p in tried[-1]]
     families = [
         (*family, parent, child) for (child, family, _), row in zip(trials, tried, strict=True) for parent in row
     ]
     found = measure(families) if families else Information(*np.zeros((3, 0)))
-    parameters = np.array([table_cells(sizes, f[:-2]) * (sizes[f[-2]] - 1) * (sizes[f[-1]] - 1) for f in families])
-    net_gains = found.gain - parameters * np.log(np.maximum(found.rows, 2)) / 2
+    net_gains = found.gain - np.array(parameters) * np.log(np.maximum(found.rows, 2)) / 2
     evidence = found.evidence
     ends = np.cumsum([len(row) for row in tried], dtype=int)
     return [

@@ -32,6 +32,7 @@ MOST_BINS = 32
 # Table entries for summing over every variable: a 16th of what a question may take, and some hundredths of a second.
 _BUDGET = 2**21
 _BINS_SHARE = 0.25  # of the budget that finer bins may take before any parent is added
+_STRONG = 0.05  # nats a row, a tenth of the variance: about what finer bins gain where dependence is strong
 _LEAST_SHARE = 2**10  # for each variable of a wide table
 _MOST_TABLE = 2**18
 _ENTRIES_A_ROW = 16  # a larger table holds the additive fit and nothing else
@@ -53,22 +54,28 @@ class Enricher:
     def enrich(self, block: Block, parents: Parents, bins: dict[int, int], add: bool) -> tuple[dict[int, int], Parents]:
         """The bins that fit the budget, out of those that pay; and the graph. `block` has its cells."""
         budget = _Budget(parents, [binning.size for binning in self.coarse], self.schema.rows, self.variables)
-        budget.refine({v: count + self.schema[v].null_is_state for v, count in bins.items()})
-        bins = {v: budget.sizes[v] - self.schema[v].null_is_state for v in bins}
+        binnings = with_bins(self.schema, self.coarse, self.ladders, bins)
+        tests = None
         if add and not self.knowledge.is_complete:
-            binnings = with_bins(self.schema, self.coarse, self.ladders, bins)
             codes = rebin(self.part.block(block), binnings).codes
-            features = all_features(self.schema, binnings, codes, self.partners)
-            self._add_parents(budget, _Tests(codes, features, chance_level(self.variables)))
+            tests = _Tests(
+                codes, all_features(self.schema, binnings, codes, self.partners), chance_level(self.variables)
+            )
+            if bins:  # or finer bins would leave a strong parent no room
+                self._add_parents(budget, tests, _STRONG * block.rows)
+        budget.refine({v: binnings[v].size for v in bins})
+        if tests:
+            self._add_parents(budget, tests, 0)
+        bins = {v: budget.sizes[v] - self.schema[v].null_is_state for v in bins}
         return bins, [tuple(sorted(budget.graph.pred[child])) for child in range(len(parents))]
 
-    def _add_parents(self, budget: "_Budget", tests: "_Tests") -> None:
+    def _add_parents(self, budget: "_Budget", tests: "_Tests", least: float) -> None:
         """Best first. Least squares ranks the offers, and a test that allows for interactions confirms each in turn."""
         graph, knowledge = budget.graph, self.knowledge
         offers: list[tuple[float, int, int, int, bool]] = []  # worth, child, parent, parents so far, confirmed
 
         def offer(child: int, parent: int, gain: float, confirmed: bool) -> None:
-            if gain > 0:  # a parent multiplies the cost by its bins
+            if gain > least:  # a parent multiplies the cost by its bins
                 heapq.heappush(
                     offers,
                     (-gain / math.log(budget.sizes[parent] + 1), child, parent, graph.in_degree(child), confirmed),
@@ -76,7 +83,7 @@ class Enricher:
 
         def rank(child: int) -> None:
             family = sorted(graph.pred[child])
-            others = [v for v in self.partners[child] if knowledge.allowed[child, v] and budget.may_join(v, child)]
+            others = budget.joinable([v for v in self.partners[child] if knowledge.allowed[child, v]], child)
             if others and len(family) < knowledge.max_parents:
                 for other, gain in zip(others, tests.rough_gains(child, family, others).tolist(), strict=True):
                     offer(child, other, gain, False)
@@ -87,14 +94,24 @@ class Enricher:
             _, child, parent, parents, confirmed = heapq.heappop(offers)
             if (
                 parents != graph.in_degree(child)
-                or not budget.may_join(parent, child)
+                or not budget.joinable([parent], child)
                 or nx.has_path(graph, child, parent)
             ):
                 continue
             if not confirmed:
                 offer(child, parent, tests.gain(child, sorted(graph.pred[child]), parent), True)
             elif budget.add(parent, child):
+                for stand_in in self._stand_ins(tests, child, sorted(graph.pred[child]), parent) if least else ():
+                    graph.remove_edge(stand_in, child)
                 rank(child)
+
+    def _stand_ins(self, tests: "_Tests", child: int, family: list[int], new: int) -> list[int]:
+        """A parent whose additive effect the new one explains away. BIC took it for its smaller table."""
+        for old in sorted(set(family) - {new, *self.knowledge.required[child]}):
+            others = [parent for parent in family if parent != old]
+            if tests.gain(child, others, old) <= 0 < tests.gain(child, [p for p in others if p != new], old):
+                return [old]
+        return []
 
 
 class _Budget:
@@ -117,9 +134,11 @@ class _Budget:
                 for v in spare:
                     self.sizes[v] = max(min(self.sizes[v], int(0.88 * most)), least[v])
 
-    def may_join(self, parent: int, child: int) -> bool:
-        fits = table_cells(self.sizes, (parent, child, *self.graph.pred[child])) <= self._most_table
-        return fits and not self.graph.has_edge(parent, child) and not self.graph.has_edge(child, parent)
+    def joinable(self, others: list[int], child: int) -> list[int]:
+        """Those that have no edge with the child, and would fit its table."""
+        room = self._most_table // table_cells(self.sizes, (child, *self.graph.pred[child]))
+        joined = {*self.graph.pred[child], *self.graph.succ[child]}
+        return [other for other in others if self.sizes[other] <= room and other not in joined]
 
     def add(self, parent: int, child: int) -> bool:
         """Adds the edge if the budget allows."""

@@ -19,6 +19,7 @@ from pgm_dask.network.structure.order_search import OrderSearch
 _PASSES = 3  # of searching, then widening the candidates
 _STRONGEST, _RESERVES = 4, 64  # by mutual information
 _ROUGH_ROWS = 2**13
+_MANY_VARIABLES = 128  # with fewer, perturbations on all rows are cheap enough to make in any case
 _STRUCTURAL_EM_STEPS = 8
 _PROMISING = 6  # additions to each family that are kept for trying on all rows
 
@@ -57,6 +58,11 @@ def explore(
             block.codes[:, :: block.rows // _ROUGH_ROWS].copy(), candidates, order, perturbations, _PASSES, rng
         )
         candidates, order, perturbations = candidates.widened(_blankets(rough.parents)), rough.order, perturbations // 4
+        if (
+            len(order) > _MANY_VARIABLES
+            and (climbed := _search(block.codes, candidates, order, 0, 1, rng)).parents == rough.parents
+        ):
+            return climbed  # more rows changed nothing
     return _search(block.codes, candidates, order, perturbations, _PASSES, rng)
 
 

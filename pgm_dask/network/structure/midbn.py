@@ -23,6 +23,7 @@ from pgm_dask.network.structure.refinement import best_explored, settle, without
 
 SAMPLE_ROWS = 2**17  # what one task explores on
 _SETTLED_SAMPLE_ROWS = 2**15  # enough where settling on all rows follows, and finds the weaker edges
+_EXPLORED_VALUES = 2**24  # rows x variables, past which a search of all rows costs more than all other steps
 _SEEDING_ROWS = 2**14  # enough for trees whose edges only start the search
 _RESAMPLE_PERTURBATIONS = 2
 
@@ -85,7 +86,8 @@ class Structure:
         if not self.refine:
             return self.acyclic[0]
         sample = self.sample
-        if sample.rows < self.table.rows and not sample.has_nulls:
+        is_large = sample.rows < self.table.rows or sample.rows * len(self.table.schema) > _EXPLORED_VALUES
+        if is_large and not sample.has_nulls:
             sample = sample.sample(_SETTLED_SAMPLE_ROWS, stream(self.seed, "explore"))
         explored = best_explored(sample, self.parts, self.acyclic[0], self.perturbations, self.seed)
         if sample.rows == self.table.rows:  # BIC's penalty ignores how many pairs were tried
