@@ -1,4 +1,4 @@
-"""Fits piecewise-linear CDFs for `learning.leaves`, placing each knot where the error is largest."""
+"""Fits piecewise-linear CDFs for `jpt.learning.leaves`, placing each knot where the error is largest."""
 
 import numpy as np
 

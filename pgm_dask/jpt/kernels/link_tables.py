@@ -1,4 +1,4 @@
-"""Counts a link's pairs of groups, and smooths the counts into its table; `learning.link_fitting` calls it.
+"""Counts a link's pairs of groups, and smooths the counts into its table; `jpt.learning.link_fitting` calls it.
 
 A table starts from a mixture: a Gaussian copula, which holds a correlation at full strength in one number; the same
 link in the neighbouring leaves, or along a line; and independence. The leaf's counts correct that start, each spread

@@ -1,4 +1,4 @@
-"""Groups a node's bins, and scores what a link between two variables would gain there; `learning.forests` calls it."""
+"""Groups a node's bins, and scores what a link would gain there; `jpt.learning.forests` calls it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What is left of a variable once a linked variable is known, row by row; `learning.residual_search` calls it."""
+"""What is left of a variable once a linked variable is known, row by row; `jpt.learning.residual_search` calls it."""
 
 from typing import NamedTuple
 

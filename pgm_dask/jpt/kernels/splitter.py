@@ -1,4 +1,4 @@
-"""Finds the split of a node that most lowers the impurity of many variables at once; `learning.impurity` calls it.
+"""Finds the split of a node that most lowers the impurity of many variables at once; `jpt.learning.impurity` calls it.
 
 A node's rows become features: a count, each number's standardised value, whether it is observed, and a slot for each
 label. Summed by the bins of a candidate variable, they give the fall in impurity of all its splits in one sweep.

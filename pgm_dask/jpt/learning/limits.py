@@ -39,7 +39,7 @@ def leaf_cap(schema: Schema) -> int:
 # this many leaves times that root keep it to a few milliseconds.
 _LINKED_BUDGET, _HIGHEST_LINKED_CAP = 400, 128
 _FEWEST_LINKED_ROWS = 10  # a class so small can still have a leaf
-_MEAN_LINKED_ROWS = 15  # no table of the benchmarks gained from linked leaves that were smaller on average
+_MEAN_LINKED_ROWS = 15  # with fewer, a leaf has too few rows to show a link, and held-out rows score no better
 
 
 def linked_limits(schema: Schema, has_targets: bool) -> Limits:
