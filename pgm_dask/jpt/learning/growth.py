@@ -23,6 +23,7 @@ from pgm_dask.learning.coded_table import CodedTable
 
 LEAST_GAIN = 1e-12  # anything smaller is rounding
 _FEW_NODES = 8  # more are enough to share out by themselves, where each share of candidates would repeat their features
+_CANDIDATES_A_SHARE = 4  # at least: with fewer, a task would spend most of its time on the features
 _RUNS_A_THREAD = 3  # nodes differ widely in rows, so one run each would leave most threads waiting
 
 
@@ -181,8 +182,9 @@ class _Open(NamedTuple):
 def _split_tasks(sample: CodedTable, search: Search, rows: Task, open_nodes: _Open, threads: int) -> list[list[Task]]:
     """For each run of the nodes, a task for each share of the candidates. Fewer nodes make more shares."""
     runner, (block,), places = sample.runner, sample.blocks, np.arange(len(open_nodes.nodes))
+    most = min(max(len(search.candidates) // _CANDIDATES_A_SHARE, 2), len(search.candidates))
     least = 1 if search.prepares and len(places) > _FEW_NODES else 2
-    shares = min(max(-(-threads // len(places)), least), len(search.candidates))
+    shares = min(max(-(-threads // len(places)), least), most)
     runs = min(_RUNS_A_THREAD * threads if search.prepares else -(-threads // shares), len(places))
     tasks = []
     for run in np.array_split(places, runs):

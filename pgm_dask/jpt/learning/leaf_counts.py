@@ -46,6 +46,8 @@ def count_leaves(
     bounds = bounds[tree.partition.leaves]
     if block.weights is not None:
         return _weighed(block, [order[first:end] for first, end in bounds], sizes, drawn, forests)
+    if forests:  # links are counted leaf by leaf: scattered rows would pass all the block through the cache for each
+        block, order = block.take(order), np.arange(len(order), dtype=np.uint32)
     parts = [count_cells(block.cells(variable), size, order, bounds) for variable, size in enumerate(sizes)]
     distinct, cells, counts = (np.concatenate(field) for field in zip(*parts, strict=True))
     counts = counts.astype(np.uint32 if most < 2**32 else np.int64)  # a reduction holds several of these at once

@@ -32,7 +32,7 @@ _HELD_OUT_ROWS, _HELD_OUT_FOR_TARGETS = 600, 1500
 _SCORED_ROWS = 2**13  # at most, in a fold
 _STEP = 3  # from one size to the next; within it the score of whole rows moves by about a percent
 # Each split has passed a test against chance. A tree with so many leaves, of so many rows on average, needs no trial.
-_MANY_LEAVES, _AMPLE_ROWS = 16, 1000
+_MANY_LEAVES, _AMPLE_ROWS = 16, 100
 _TOLERANCE = 0.02  # of the gain over independent columns, which a larger tree may lose
 # With targets, in standard errors: the lead that the general tree needs, and the lag that a larger size may have.
 _RIVAL_ERRORS, _SIZE_ERRORS = 1.0, 1.5

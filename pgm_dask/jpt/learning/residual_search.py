@@ -18,7 +18,7 @@ from pgm_dask.jpt.learning.growth import LEAST_GAIN, Front
 from pgm_dask.jpt.learning.impurity import MOST_IMPURITY_VARIABLES, ImpuritySearch
 from pgm_dask.learning.blocks import Block
 
-_ROOT_ROWS, _FEWEST_SCORED_ROWS = 40_000, 1024  # are scored at each depth, shared among its nodes; and in each at least
+_ROOT_ROWS, _FEWEST_SCORED_ROWS = 20_000, 1024  # are scored at each depth, shared among its nodes; and in each at least
 _LABEL_TERMS = 8  # a variable's commonest labels each have a term
 # The best of many cuts gains by chance about so many standard deviations, plus so many times its heaviest term.
 _CHANCE_ERRORS, _CHANCE_TERMS = 3.0, 4.0

@@ -7,6 +7,7 @@ let question = []; // of {text, kind}, where the kind is "given" or "do"
 let answer = null; // to that question, unless it was refused
 let turn = Promise.resolve();
 const cards = new Set();
+let stale = []; // cards that still show an earlier answer
 
 // The variable of a condition, as the server reads it: the longest name that an operator follows.
 const owner = (text) =>
@@ -98,7 +99,17 @@ function showAnswer(error) {
   refill(byId("chance"), answer && chanceOfEvidence());
   refill(byId("nearest"), answer?.nearest && ["● Observed in the nearest range that was counted: ", element("bdi", {}, answer.nearest)]);
   refill(byId("moved"), answer && mostMoved());
-  for (const own of cards) own.holder.isConnected ? own.update() : cards.delete(own);
+  for (const own of cards) own.holder.isConnected ? (own.refusal.textContent = "") : cards.delete(own);
+  const distances = [...cards].map((own) => [own, Math.abs(own.holder.getBoundingClientRect().top)]);
+  stale = distances.sort(([, a], [, b]) => a - b).map(([own]) => own);
+  updateCards(stale);
+}
+
+// The nearest first, and a batch a frame, so that a thousand cards do not block the page. A later answer takes over.
+function updateCards(waiting) {
+  if (waiting !== stale) return;
+  for (const own of waiting.splice(0, CARDS_AT_ONCE)) own.update();
+  if (waiting.length) requestAnimationFrame(() => setTimeout(updateCards, 0, waiting));
 }
 
 const quoted = (value) => (/[",]|^\s|^$/.test(value) ? `"${value.replaceAll('"', '""')}"` : value);
@@ -112,12 +123,12 @@ function spanning({ values, cuts }, first, last) {
 }
 
 // Lists the labels that a card has no bar for. The list is made when it is first needed, and a pick from it asks at once.
-function offer(input, index) {
+function offer(input, index, submit) {
   const id = `choices-${index}`;
   input.setAttribute("list", id);
   input.addEventListener("focus", () => byId(id) ?? document.body.append(element("datalist", { id }, data.choices[index].map((value) => element("option", { value })))));
   input.addEventListener("input", ({ inputType }) => {
-    if ((inputType ?? "insertReplacementText") === "insertReplacementText" && data.choices[index].includes(input.value)) input.form.requestSubmit();
+    if ((inputType ?? "insertReplacementText") === "insertReplacementText" && data.choices[index].includes(input.value)) submit();
   });
 }
 
@@ -125,11 +136,11 @@ function askingCard(index) {
   const { name, key, kind, chart: frame } = data.variables[index];
   const choices = data.choices[index];
   const hint = frame.values ? `${choices.length ? "Pick or type" : "Type"} a value` : `Type a value, >=${frame.cuts[frame.cuts.length >> 1]} or a..b`;
-  const [input, refusal] = [element("input", { placeholder: hint, "aria-label": `Condition on ${name}` }), element("p", { class: "refusal" })];
-  const form = element("form", {}, input);
+  const [input, refusal] = [element("input", { placeholder: hint, enterkeyhint: "go", autocapitalize: "off", "aria-label": `Condition on ${name}` }), element("p", { class: "refusal" })];
+  const entry = element("div", { class: "entry" }, input);
   const place = element("div", {});
   const counted = element("p", { class: "counted" });
-  const holder = card(index, "", place, counted, form, refusal);
+  const holder = card(index, "", place, counted, entry, refusal);
   let [shown, drawn, anchor] = [frame, null, null];
 
   const own = () => conditionsOn(index).map(({ text }) => text.slice(key.length));
@@ -186,18 +197,18 @@ function askingCard(index) {
     const fit = found.misfit ? "misses the rows" : found.doubt && "may miss the rows";
     refill(counted, found.rows > 0 && element("span", {}, rows), fit && element("span", { class: "missed" }, fit));
     if (document.activeElement !== input) input.value = own().join(" ").replace(/^=|^ /, "");
-    refusal.textContent = "";
   }
 
-  if (choices.length) offer(input, index);
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
+  function submit() {
     const text = input.value.trim();
     const isValue = shown.values?.includes(text) || choices.includes(text) || (kind === "categorical" && /^(not )?in /.test(text)) || !OPERATOR.test(` ${text}`);
     set(() => (text ? [isValue ? `=${text}` : text.replace(/^(?=\w)/, " ")] : []));
-  });
+  }
+
+  input.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && submit());
+  if (choices.length) offer(input, index, submit);
   update();
-  cards.add({ holder, update });
+  cards.add({ holder, refusal, update });
   return holder;
 }
 

@@ -28,7 +28,7 @@ function bringIntoView(index) {
 }
 
 // Only what is near is marked, and the rest is dimmed by one class on the graph.
-panel.changed = (index) => {
+function highlight(index) {
   const own = data.edges.filter(({ parent, child }) => parent === index || child === index);
   for (const marked of graph.querySelectorAll(".chosen, .beside")) marked.classList.remove("chosen", "beside");
   graph.classList.toggle("focused", index !== null);
@@ -37,7 +37,10 @@ panel.changed = (index) => {
   for (const near of [index, ...own.flatMap(({ parent, child }) => [parent, child])]) boxes.get(near).classList.add(near === index ? "chosen" : "beside");
   for (const link of graph.querySelectorAll(`[data-tail="${index}"], [data-head="${index}"]`)) link.classList.add("chosen");
   bringIntoView(index);
-};
+}
+
+// A large graph is slow to restyle, so the panel is drawn first.
+panel.changed = canvas.classList.contains("large") ? (index) => requestAnimationFrame(() => setTimeout(highlight, 0, index)) : highlight;
 
 // To the keyboard, a box is a button, and the arrow keys read the graph line by line.
 for (const box of document.querySelectorAll(".picture .box")) {
