@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1000)
     options = parser.parse_args()
     warnings.simplefilter("ignore", pgm.DataWarning)
-    header("case", "coverage", "mean error", "width over the correct regression's")
+    header("Intervals of `effect`", "case", "coverage", "mean error", "width over the correct regression's")
     for number, case in enumerate(CASES):
         found = []
         for run in range(options.runs):
