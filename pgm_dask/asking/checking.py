@@ -1,7 +1,7 @@
 """Sets a model's rates beside those of rows: of any table in `check`, and of the training rows in a FitWarning."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
@@ -15,6 +15,7 @@ from pgm_dask.asking.inference import Effort, Inference
 from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
 from pgm_dask.asking.training import Training
 from pgm_dask.columns.binning import MAX_LEVELS, is_ordered
+from pgm_dask.columns.events import Event
 from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.wording import condition, describe
 from pgm_dask.core.arrays import Floats, Ints
@@ -77,15 +78,16 @@ class Checker:
                 found.setdefault(other, rank)
         return found
 
-    def warn(self, asked: Collection[int], given: Collection[int]) -> None:
+    def warn(self, asked: Collection[int], given: Mapping[int, Event]) -> None:
         """Of the worst known misfit between an asked variable and another of the question's, if there is one."""
         self._warn_of_groups(asked, given)
-        self.warn_between(asked, {*asked, *given}, given)
+        if not self.warn_between(asked, {*asked, *given}, given):
+            self._warn_of_narrow(asked, given)
 
     def warn_between(
         self, asked: Collection[int], others: Collection[int], given: Collection[int], why: str = ""
-    ) -> None:
-        """Of the worst misfit of an asked variable given one of the `others`, or of a `given` one the other way."""
+    ) -> bool:
+        """Of the worst misfit, if any, of an asked variable given one of the `others`, or of a `given` one in turn."""
         ranks = self._ranks
         forward = [(v, other) for v in asked if v in ranks for other in others if other in ranks[v]]
         backward = [(other, v) for v in asked for other in given if v in ranks.get(other, ())]
@@ -96,7 +98,18 @@ class Checker:
                 if pair not in self._messages:
                     self._messages[pair] = self._message(ranks[pair[0]][pair[1]])
                 if message := self._messages[pair]:
-                    return warnings.warn(why + message, FitWarning, stacklevel=users_line())
+                    warnings.warn(why + message, FitWarning, stacklevel=users_line())
+                    return True
+        return False
+
+    def _warn_of_narrow(self, asked: Collection[int], given: Mapping[int, Event]) -> None:
+        if (counts := self._training.fine) is None:
+            return None
+        for variable, other in ((v, other) for v in asked for other in given if other in counts.partners[v]):
+            from pgm_dask.asking.fine_counts import FineRates
+
+            if message := FineRates(self._schema, self._inference, counts, variable, other).message(given[other]):
+                return warnings.warn(message + self._on_nulls(variable, other), FitWarning, stacklevel=users_line())
 
     def _warn_of_groups(self, asked: Collection[int], given: Collection[int]) -> None:
         """Counts of pairs pool labels as the model does, so they cannot show what both have lost."""
@@ -131,13 +144,17 @@ class Checker:
         value, where = (
             label(condition(*own), 80) for own in zip((variable, given), rate.cells(schema, counts), strict=True)
         )
-        remedy = self._remedy(variable.name, given.name)
-        if gapped := [own.name for own in (variable, given) if own.nulls > MISS * schema.rows]:
-            remedy += f" If a null means 'does not apply', add missing_as_state={gapped!r}."
+        remedy = self._remedy(variable.name, given.name) + self._on_nulls(rate.variable, rate.given)
         return (
             f"The model misses its training rows on {variable.name!r} and {given.name!r}: P({value} | {where}) is "
             f"{modelled:.3f} in the model and {hits / rows:.3f} in {round(rows):,} rows. {remedy}"
         )
+
+    def _on_nulls(self, *pair: int) -> str:
+        from pgm_dask.asking.rates import MISS
+
+        gapped = [self._schema[v].name for v in pair if self._schema[v].nulls > MISS * self._schema.rows]
+        return f" If a null means 'does not apply', add missing_as_state={gapped!r}." if gapped else ""
 
     def _remedy(self, variable: str, given: str) -> str:
         settings, fewer = self._training.settings, "or from fewer columns"

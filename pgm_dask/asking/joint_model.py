@@ -59,7 +59,7 @@ class JointModel(Predictor):
             narrowed[index] = (both(asked, question.events[index]) if index in question.events else asked).weights
         probability = self._conditional(narrowed, question, effort)
         warn_if_sampled(effort.standard_error, "The probability comes from sampling")
-        self._checker.warn(narrowed, question.evidence)
+        self._checker.warn(narrowed, question.events)
         return probability
 
     def posterior(
@@ -75,7 +75,7 @@ class JointModel(Predictor):
         if not cells.any():
             raise question.impossible(effort)
         warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
-        self._checker.warn([index], question.evidence)
+        self._checker.warn([index], question.events)
         return Distribution(question.event(index), cells)
 
     def joint_posterior(
@@ -104,7 +104,7 @@ class JointModel(Predictor):
         if not table.any():
             raise question.impossible(effort)
         warn_if_sampled(effort.standard_error, "The posterior comes from sampling", " in probability")
-        self._checker.warn(indices, question.evidence)
+        self._checker.warn(indices, question.events)
         return labelled(schema, bins, table / table.sum())
 
     def most_probable(

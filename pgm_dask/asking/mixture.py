@@ -40,7 +40,8 @@ class Mixture(JointModel):
         >>> round(pgm.learn_bn(penguins, ensemble=2).do({"island": "Dream"}).probability({"island": "Dream"}), 9)
         1.0
         """
-        return replace(self, members=tuple(after(member, values) for member in self.members))
+        members = tuple(after(member, values) for member in self.members)
+        return replace(self, members=members, _training=self._training.without_rows())
 
     def _bins(self, index: int) -> Binning:
         return self.members[0]._bins(index)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from pgm_dask.asking.pair_counts import PairCounts
 from pgm_dask.columns.binning import Binning, is_ordered
@@ -30,7 +29,7 @@ class Rate(NamedTuple):
 
     def value_bins(self, schema: Schema, counts: PairCounts) -> Bools:
         bins = np.arange(counts.sizes[self.variable])
-        return np.asarray(bins <= self.value if _accumulates(schema[self.variable], len(bins)) else bins == self.value)
+        return np.asarray(bins <= self.value if accumulates(schema[self.variable], len(bins)) else bins == self.value)
 
     def condition_bins(self, schema: Schema, counts: PairCounts) -> Bools:
         return np.asarray(conditions(schema[self.given], counts.binnings[self.given]) == self.condition)
@@ -114,6 +113,7 @@ class _Strip(NamedTuple):
 
     def evidence(self, where: Bools) -> Floats:
         """The log-likelihood ratio of two rates against one. Chance passes x with a probability under exp(-x)."""
+        from scipy.special import xlogy  # a question needs no SciPy
 
         def fit(hits: Floats, rows: Floats) -> Floats:
             return np.asarray(xlogy(hits, hits / rows) + xlogy(rows - hits, 1 - hits / rows))
@@ -131,7 +131,7 @@ class _Strip(NamedTuple):
 
 def _strips(schema: Schema, observed: PairCounts, drawn: PairCounts) -> Iterator[_Strip]:
     sizes, asked = observed.sizes, [_asked(*pair) for pair in zip(schema, observed.binnings, strict=True)]
-    accumulates = np.array([_accumulates(*pair) for pair in zip(schema, sizes.tolist(), strict=True)])
+    adds_up = np.array([accumulates(*pair) for pair in zip(schema, sizes.tolist(), strict=True)])
     for given, variables in enumerate(map(list, observed.partners)):
         if not variables:
             continue
@@ -141,12 +141,12 @@ def _strips(schema: Schema, observed: PairCounts, drawn: PairCounts) -> Iterator
             hits = np.add.reduceat(np.hstack([counts.table(given, v) for v in variables], dtype=float), firsts)
             sums = np.pad(hits.cumsum(axis=1), [(0, 0), (1, 0)])
             before, after = (np.repeat(sums[:, ends], widths, axis=1) for ends in (starts[:-1], starts[1:]))
-            hits = np.where(np.repeat(accumulates[variables], widths), sums[:, 1:] - before, hits)
+            hits = np.where(np.repeat(adds_up[variables], widths), sums[:, 1:] - before, hits)
             both.append(np.array([hits, after - before]))
         yield _Strip(given, variables, starts, np.concatenate([asked[v] for v in variables]), *both)
 
 
-def _accumulates(variable: Variable, bins: int) -> bool:
+def accumulates(variable: Variable, bins: int) -> bool:
     return is_ordered(variable) and bins > 2
 
 

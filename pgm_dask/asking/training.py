@@ -20,6 +20,7 @@ class Training:
     notes: tuple[str, ...] = ()  # sentences on anything given up along the way
     pairs: PairCounts | None = None  # of the training rows, if the model still describes them
     misfits: Ints = field(default_factory=lambda: np.empty((0, 4), np.int32))  # rates that miss those, worst first
+    fine: PairCounts | None = None  # by single cells of numbers, for pairs on which a narrow condition may miss
 
     def without_rows(self) -> "Training":
         """For a model that was changed on purpose, and need no longer agree with them."""

@@ -6,12 +6,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from pgm_dask.asking.fine_counts import fine_counts, suspects
 from pgm_dask.asking.inference import Effort
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.mixture import Mixture
 from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
 from pgm_dask.asking.rates import misfits
-from pgm_dask.columns.binning import Binning
+from pgm_dask.columns.binning import Binning, is_ordered
 from pgm_dask.columns.schema import Schema
 from pgm_dask.core.arrays import Ints
 from pgm_dask.core.seeds import stream
@@ -36,12 +37,14 @@ def with_fit_record(
     block, binnings = table.even_sample(rows, stream(seed, "pairs")).blocks[0], counting_bins(schema, bins)
     pairs = runner.task("pairs", _empty, block, binnings, strongest)
     draws = int(np.clip(min(4 * table.rows, _DRAWN_VALUES // len(schema)), _FEWEST_DRAWN, _MOST_DRAWN))
-    drawn = runner.task("pairs", _drawn, model, pairs, draws, stream(seed, "drawn pairs"))
+    drawn = runner.task("pairs", _drawn, model, draws, stream(seed, "drawn pairs"))
     observed = runner.task("pairs", _observed, block, schema, pairs)
-    counts, found = runner.compute(
-        [observed, runner.task("pairs", misfits, schema, observed, drawn)], "Checking the fit"
-    )
-    return cast(M, _recorded(model, counts, found))
+    found = runner.task("pairs", _misfits, schema, pairs, observed, drawn)
+    tasks = [observed, found]
+    if any(map(is_ordered, schema)):
+        screened = runner.task("pairs", _suspects, block, schema, pairs, drawn)
+        tasks.append(runner.task("pairs", _fine, block, schema, pairs, screened, found))
+    return cast(M, _recorded(model, *runner.compute(tasks, "Checking the fit")))
 
 
 def _cells(block: Block) -> list[Ints]:
@@ -58,13 +61,29 @@ def _observed(block: Block, schema: Schema, empty: PairCounts) -> PairCounts:
     return empty.counted(codes, block.weights).summed(schema, codes, cells, block.weights)
 
 
-def _drawn(model: JointModel, empty: PairCounts, rows: int, seed: int) -> PairCounts:
-    return empty.counted(empty.codes(model._inference.draw(rows, {}, Effort(seed=seed))))
+def _drawn(model: JointModel, rows: int, seed: int) -> Ints:
+    return model._inference.draw(rows, {}, Effort(seed=seed))
 
 
-def _recorded(model: Any, counts: PairCounts, found: Ints) -> Any:
+def _misfits(schema: Schema, empty: PairCounts, observed: PairCounts, drawn: Ints) -> Ints:
+    return misfits(schema, observed, empty.counted(empty.codes(drawn)))
+
+
+def _suspects(block: Block, schema: Schema, empty: PairCounts, drawn: Ints) -> list[tuple[int, int]]:
+    return suspects(schema, empty, _cells(block), block.weights, drawn)
+
+
+def _fine(
+    block: Block, schema: Schema, empty: PairCounts, screened: list[tuple[int, int]], found: Ints
+) -> PairCounts | None:
+    return fine_counts(schema, empty, screened, found, _cells(block), block.weights)
+
+
+def _recorded(model: Any, counts: PairCounts, found: Ints, fine: PairCounts | None = None) -> Any:
     """A member shares its mixture's misfits, each of which a question confirms before it warns."""
     members = (
-        {"members": tuple(_recorded(m, counts, found) for m in model.members)} if isinstance(model, Mixture) else {}
+        {"members": tuple(_recorded(m, counts, found, fine) for m in model.members)}
+        if isinstance(model, Mixture)
+        else {}
     )
-    return replace(model, _training=replace(model._training, pairs=counts, misfits=found), **members)
+    return replace(model, _training=replace(model._training, pairs=counts, misfits=found, fine=fine), **members)
