@@ -25,6 +25,7 @@ from pgm_dask.network.structure import enrichment, midbn
 from pgm_dask.network.structure.additive_search import Ordered, search_additive
 from pgm_dask.network.structure.discretisation import Discretised
 from pgm_dask.network.structure.edge_gains import chance_level
+from pgm_dask.network.structure.joint_parents import warn_of_missed
 from pgm_dask.network.structure.lookups import with_lookups
 from pgm_dask.network.structure.midbn import Structure
 from pgm_dask.network.structure.parts import rejoined, separate_parts
@@ -66,16 +67,20 @@ class Learner:
         return Structure(table, loose, self.k, self.refine, self.seed, perturbations=1)
 
     def members(self, ensemble: int) -> list[Fitted]:
+        structure = self.structure
+        if self.cpd == "table":
+            graphs = [structure.parents] if ensemble == 1 else structure.resampled(ensemble)
+            return [self._with_tables(self.bins.finer(bins), parents) for bins, parents in self.enriched(graphs)]
         if self.cpd == "tree":
-            return self._with_trees(self._orders(ensemble, self.structure.parents))
-        if self.cpd == "regression":
-            table = self.bins.finer(self.bins.paying(_REGRESSION_BINS))
-            return [
-                self._with_regressions(table, order, ensemble)
-                for order in self._orders(ensemble, self.structure.acyclic[0])
-            ]
-        graphs = [self.structure.parents] if ensemble == 1 else self.structure.resampled(ensemble)
-        return [self._with_tables(self.bins.finer(bins), parents) for bins, parents in self.enriched(graphs)]
+            members = self._with_trees(self._orders(ensemble, structure.parents))
+        else:
+            table, orders = (
+                self.bins.finer(self.bins.paying(_REGRESSION_BINS)),
+                self._orders(ensemble, structure.acyclic[0]),
+            )
+            members = [self._with_regressions(table, order, ensemble) for order in orders]
+        warn_of_missed(structure.table.schema, [cpd.parents for cpd in members[0].cpds], structure.triples, self.cpd)
+        return members
 
     def enriched(self, graphs: Sequence[Parents]) -> list[tuple[dict[int, int], Parents]]:
         """The bins and the parents of each graph's tables. Plain frequencies can afford no more of either."""

@@ -68,3 +68,30 @@ def test_a_rule_names_a_fleet_and_not_its_tail_numbers(rng):
     seats = 100 + 80 * (plane % 4 < 2) + rng.normal(size=20_000) * 10
     rows = pd.DataFrame({"a_plane": plane.astype(str), "fleet": np.array(list("abcd"))[plane % 4], "seats": seats})
     assert pgm.learn_jpt(rows, targets=["seats"], max_leaves=2).leaves["rule"].str.startswith("fleet").all()
+
+
+@pytest.mark.parametrize("main_effect", [0, 0.1])
+def test_an_effect_that_reverses_between_groups_is_kept(rng, main_effect):
+    rows = pd.DataFrame(rng.random((5000, 12)) < 0.5, columns=["drug", "male", *"abcdefghij"])
+    rows["cured"] = rng.random(5000) < np.where(rows.drug == rows.male, 0.8, 0.2) + main_effect * rows.male
+    tree = pgm.learn_jpt(rows)
+    for (drug, male), own in rows.groupby(["drug", "male"]).cured:
+        assert tree.probability({"cured": True}, {"drug": drug, "male": male}) == pytest.approx(own.mean(), abs=0.02)
+    assert len(tree.leaves) <= 4
+
+
+@pytest.mark.filterwarnings("ignore::pgm_dask.DataWarning")
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_fills_are_unbiased_where_nulls_go_with_a_linked_column(rng, names):
+    x = rng.normal(size=10_000)
+    y, is_blank = x + 0.3 * rng.normal(size=len(x)), (x > 0) & (rng.random(len(x)) < 0.8)
+    whole = pd.DataFrame({names[0]: x, names[1]: y, "z": y + 0.5 * rng.normal(size=len(x))})
+    rows = whole.mask(is_blank[:, None] & [False, True, True])
+    filled = pgm.learn_jpt(rows).impute(rows)
+    assert filled[is_blank].mean().to_numpy() == pytest.approx(whole[is_blank].mean().to_numpy(), abs=0.08)
+
+
+def test_targets_spend_few_leaves_on_noise(rng):
+    rows = pd.DataFrame({"amount": rng.lognormal(3, 1, 30_000).round(2), "noise": rng.normal(size=30_000)})
+    rows["fraud"] = rng.random(len(rows)) < np.where(rows.amount > 200, 0.6, 0.003)
+    assert len(pgm.learn_jpt(rows, targets=["fraud"]).leaves) <= 16

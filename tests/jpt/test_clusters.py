@@ -60,3 +60,11 @@ def test_a_cluster_has_a_rule_a_path_and_a_profile(rng):
     profile = groups.profile(found[899])
     assert list(profile.index) == ["b", "a", "noise"]
     assert profile.loc["b", ["leaf", "overall"]].tolist() == pytest.approx([10, 10 / 3], abs=0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_classes_with_markers_of_their_own_are_found(seed):
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(8, size=3000)
+    rows = pd.DataFrame((np.arange(40) % 8 == classes[:, None]) ^ (rng.random((3000, 40)) < 0.01)).rename(columns=str)
+    assert adjusted_rand_score(classes, pgm.learn_clusters(rows).assign(rows)) > 0.85

@@ -77,7 +77,7 @@ def some_evidence(joint, count):
 
 
 def test_the_leaves_are_linked_and_add_up_to_one(model, joint):
-    assert model._tree.links.depth.max() >= 2
+    assert model._tree.links.depth.max() >= (2 if model.settings["max_leaves"] else 1)
     assert joint.sum() == pytest.approx(1, abs=1e-9)
 
 

@@ -168,3 +168,29 @@ def test_a_lookup_between_two_columns_of_too_many_labels_is_not_silent(learn):
     model = learn(pd.DataFrame({"zip": zips.astype(str), "county": (zips // 2).astype(str)}))
     with pytest.warns(pgm.FitWarning, match="'county', 'zip' each have more than 255 labels"):
         model.probability({"county": "0"}, {"zip": "1"})
+
+
+@pytest.fixture(scope="module")
+def trial():
+    """One drug helps women and the other men, so no two columns go together."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.random((5000, 12)) < 0.5, columns=["drug", "male", *"abcdefghij"])
+    return rows.assign(cured=rng.random(5000) < np.where(rows.drug == rows.male, 0.8, 0.2))
+
+
+@pytest.mark.parametrize("ensemble", [1, 2])
+def test_parents_that_matter_only_together_are_found(trial, ensemble):
+    model = pgm.learn_bn(trial, ensemble=ensemble)
+    for (drug, male), own in trial.groupby(["drug", "male"]).cured:
+        assert model.probability({"cured": True}, {"drug": drug, "male": male}) == pytest.approx(own.mean(), abs=0.02)
+
+
+def test_parents_that_matter_only_together_follow_knowledge(trial):
+    rows = trial[["drug", "male", "cured"]]
+    assert set(pgm.learn_bn(rows, tiers=[["drug", "cured"], ["male"]]).graph.pred["male"]) == {"drug", "cured"}
+    assert max(dict(pgm.learn_bn(rows, max_parents=1).graph.in_degree).values()) <= 1
+
+
+def test_a_regression_says_that_it_misses_such_parents(trial):
+    with pytest.warns(pgm.DataWarning, match="all three together.*'cured', 'drug', 'male'"):
+        pgm.learn_bn(trial, cpd="regression")

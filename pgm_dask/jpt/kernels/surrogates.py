@@ -5,7 +5,9 @@ import numpy as np
 from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
 from pgm_dask.core.jit import scratch_kernel
 
-_PRIOR_ROWS = 4.0  # a bin's odds start from the whole node's, worth two rows a side as in the plus-four interval
+# A bin's odds start from the whole node's, worth two rows a side as in the plus-four interval; or less, where the bins
+# all but decide the side and that start would send rows astray.
+_PRIOR_ROWS = 4.0, 1.0, 0.25
 
 
 def best_surrogate(
@@ -32,7 +34,7 @@ def _choose(
         observed += column[rows[i]] != null
         rights += goes_right[column[rows[i]]]
     overall = (rights + 0.5) / (observed + 1)
-    surrogate, best, prior = variable, 0.0, _PRIOR_ROWS * overall
+    surrogate, best = variable, 0.0
     for bin in range(256):
         chances[bin] = overall
     for w in range(len(candidates) * (observed < len(rows))):
@@ -42,15 +44,16 @@ def _choose(
         for i in range(len(rows)):
             code = column[rows[i]]
             counts[other[rows[i]], 2 * (code == null) + goes_right[code]] += 1.0
-        gain = 0.0
-        for bin in range(size):
-            left, right, lacking = counts[bin, 0], counts[bin, 1], counts[bin, 2]
-            if left + right:
-                others = left + right - 1 + _PRIOR_ROWS
-                error = left * ((right + prior) / others) ** 2.0 + right * (1 - (right - 1 + prior) / others) ** 2.0
-                gain += lacking * (left * overall**2.0 + right * (1 - overall) ** 2.0 - error) / (left + right)
-        if gain > best:
-            surrogate, best = candidates[w], gain
+        for worth in _PRIOR_ROWS:
+            gain, prior = 0.0, worth * overall
             for bin in range(size):
-                chances[bin] = (counts[bin, 1] + prior) / (counts[bin, 0] + counts[bin, 1] + _PRIOR_ROWS)
+                left, right, lacking = counts[bin, 0], counts[bin, 1], counts[bin, 2]
+                if left + right:
+                    others = left + right - 1 + worth
+                    error = left * ((right + prior) / others) ** 2.0 + right * (1 - (right - 1 + prior) / others) ** 2.0
+                    gain += lacking * (left * overall**2.0 + right * (1 - overall) ** 2.0 - error) / (left + right)
+            if gain > best:
+                surrogate, best = candidates[w], gain
+                for bin in range(size):
+                    chances[bin] = (counts[bin, 1] + prior) / (counts[bin, 0] + counts[bin, 1] + worth)
     return surrogate

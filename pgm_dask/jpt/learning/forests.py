@@ -31,6 +31,7 @@ _TRY_COST, _LOOKUP_COST = 1.0, 6.0
 # A linked number has enough groups to lose at most this many nats a row, and half as many again as its best try had.
 # That is within these limits, and at most twice the root of the rows: a table's entry then has a quarter of a row.
 _GROUPING_LOSS, _FEWEST_GROUPS, _MOST_GROUPS = 0.005, 8, 64
+_ROWS_AN_ENTRY = 10  # a large leaf affords finer groups, for a narrow peak that its scored rows were too few to show
 _ANCESTOR_ROWS = 200  # an ancestor's rows count for at most so many of a node's own, in the choice of its links
 _ANCESTOR_SHARE = 0.3  # and for this share of them, in the borders of its groups
 # A link to a target counts so many times: it bears on every prediction, and one between two others on almost none.
@@ -133,6 +134,7 @@ class ForestSearch:
         needed = np.sqrt(np.expm1(2 * gains.nats[links].clip(0) / max(gains.rows, 1)) / _GROUPING_LOSS)
         np.maximum.at(most, ends, np.maximum(needed.clip(_FEWEST_GROUPS), 1.5 * gains.groups[links])[:, None])
         most = np.minimum(most, np.clip(2 * np.sqrt(rows), 2, _MOST_GROUPS))
+        most[ends] = np.maximum(most[ends], np.sqrt(rows[ends] / _ROWS_AN_ENTRY).clip(max=2 * _MOST_GROUPS))
         fine = ends[is_lookup]
         most[fine] = np.maximum(most[fine], rows[fine] // _ROWS_A_GROUP)
         groups = np.where(self.bins.ordered | (most == 1), most.clip(max=self.finest), 255)

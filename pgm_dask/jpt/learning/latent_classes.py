@@ -40,14 +40,19 @@ def class_chances(codes: Codes, sizes: Ints) -> Floats | None:
         sums = has @ axis
         axis = has.T @ ((sums - shares * totals(sums)) / np.maximum(counts, 1))
         axis /= axis.std() or 1.0
-    chances = expit(2 * axis)
-    for _ in range(_EM_STEPS):
-        first, second = log_lifts(1 - chances), log_lifts(chances)
-        chances = expit(second - first)
     parameters = np.count_nonzero(counts) - len(sizes) + 1
-    is_real = np.logaddexp(first, second).sum() > parameters * np.log(rows) / 2  # by BIC
-    markers = sum(class_split(own, size, chances)[0] > 0 for own, size in zip(codes, sizes.tolist(), strict=True))
-    return chances if is_real and markers >= _FEWEST_MARKERS else None
+    # Many classes fall into two halves that no column parts. The second start sets one class against all the rest.
+    leading = int(((has @ axis) ** 2 / np.maximum(counts, 1)).argmax())
+    for start in expit(2 * axis), has[[leading]].toarray()[0]:
+        chances = start
+        for _ in range(_EM_STEPS):
+            first, second = log_lifts(1 - chances), log_lifts(chances)
+            chances = expit(second - first)
+        is_real = np.logaddexp(first, second).sum() > parameters * np.log(rows) / 2  # by BIC
+        markers = sum(class_split(own, size, chances)[0] > 0 for own, size in zip(codes, sizes.tolist(), strict=True))
+        if is_real and markers >= _FEWEST_MARKERS:
+            return np.asarray(chances)
+    return None
 
 
 def class_split(codes: Codes, size: int, chances: Floats) -> tuple[float, Bools]:

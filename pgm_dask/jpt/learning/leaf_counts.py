@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +29,11 @@ class LeafCounts:
 
     def __sizeof__(self) -> int:  # workers spill and place data by this
         return int(self.cells.data.nbytes + self.cells.indices.nbytes + sum(own.nbytes for own in self.pairs))
+
+    @cached_property
+    def observed(self) -> Floats:
+        """(leaves, variables) the share of the rows that have a value."""
+        return np.asarray(self.cells.sum(axis=1).reshape(-1, len(self.rows)) / np.maximum(self.rows, 1e-9)).T
 
     def of(self, variable: int) -> Counts:
         starts = self.cells.indptr[variable * len(self.rows) :][: len(self.rows) + 1].astype(np.int64)

@@ -65,7 +65,7 @@ def fit_leaves(
     if not forests:
         return plain
     tasks = [
-        runner.task("links", _fit_run, own, counts, run, _bin_masses(plain, run), forests)
+        runner.task("links", fit_links, own, counts, run, _bin_masses(plain, run), forests)
         for own, run in zip(layouts, runs, strict=True)
     ]
     return replace(plain, links=joined_links(runner.compute(tasks, "Linking leaves")))
@@ -98,7 +98,7 @@ def _trial_leaves(
 def _trial_links(
     unlinked: tuple[JointTree, LeafCounts], setting: Setting, layouts: list[Layout], leaves: Ints
 ) -> Links:
-    return _fit_run(layouts, unlinked[1], leaves, _bin_masses(unlinked[0], leaves), setting.forests)
+    return fit_links(layouts, unlinked[1], leaves, _bin_masses(unlinked[0], leaves), setting.forests)
 
 
 def _linked_trial(unlinked: tuple[JointTree, LeafCounts], links: list[Links]) -> JointTree:
@@ -128,7 +128,3 @@ def _fit_variable(
 def _bin_masses(tree: JointTree, leaves: Ints) -> Floats:
     """(leaves, bins of all variables) probabilities."""
     return np.hstack([own.by_bin(leaves, binning) for own, binning in zip(tree.pieces, tree.binnings, strict=True)])
-
-
-def _fit_run(layouts: list[Layout], counts: LeafCounts, leaves: Ints, masses: Floats, forests: ForestSearch) -> Links:
-    return fit_links(layouts, [counts.pairs[leaf] for leaf in leaves], masses, forests)

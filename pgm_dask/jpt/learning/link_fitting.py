@@ -11,8 +11,10 @@ from pgm_dask.core.arrays import Codes, Floats, Ints, normalised, offsets
 from pgm_dask.jpt.kernels.link_tables import Side, smooth_table
 from pgm_dask.jpt.kernels.pair_scores import Bins
 from pgm_dask.jpt.learning.forests import ForestSearch
+from pgm_dask.jpt.learning.leaf_counts import LeafCounts
 from pgm_dask.jpt.learning.link_layouts import Layout
 from pgm_dask.jpt.learning.means import keeping_means
+from pgm_dask.jpt.learning.telling_nulls import typical_counts, with_null_rows
 from pgm_dask.jpt.links import Links
 
 _LEAST_GAIN = 0.5  # nats on left-out rows, for a link to stay
@@ -22,11 +24,13 @@ _LONG_TAIL = 8
 _TIGHT, _LINE_ROWS = 0.9, 100  # the correlation and the rows from which a line is tried; a copula serves below them
 
 
-def fit_links(layouts: Sequence[Layout], counts: Sequence[Ints], masses: Floats, search: ForestSearch) -> Links:
+def fit_links(
+    layouts: Sequence[Layout], counts: LeafCounts, leaves: Ints, masses: Floats, search: ForestSearch
+) -> Links:
     """For some leaves, from their counts of pairs and their (leaves, bins of all variables) probabilities."""
     fitted = [
-        _fit_leaf(*leaf, search.bins, set(search.targets.tolist()))
-        for leaf in zip(layouts, counts, masses, strict=True)
+        _fit_leaf(layout, counts.pairs[leaf], counts.observed[leaf], own, search.bins, set(search.targets.tolist()))
+        for layout, leaf, own in zip(layouts, leaves, masses, strict=True)
     ]
     parents, sizes, groups, tables = zip(*fitted, strict=True)
     return Links(np.array(parents, np.int16), np.array(sizes, np.uint8), np.array(groups), np.concatenate(tables))
@@ -39,7 +43,7 @@ def joined_links(parts: Sequence[Links]) -> Links | None:
 
 
 def _fit_leaf(
-    layout: Layout, counts: Ints, masses: Floats, bins: Bins, targets: set[int]
+    layout: Layout, counts: Ints, observed: Floats, masses: Floats, bins: Bins, targets: set[int]
 ) -> tuple[Ints, Ints, Codes, Floats]:
     """Roots first, so that each table is fitted to the shares that its parent ended up with."""
     (parents, order, sizes, groups), starts = layout.forest, offsets(layout.forest.entries)
@@ -57,6 +61,12 @@ def _fit_leaf(
         Side(shares[first:end], joined[first:end], bool(ordered and end - first > 2))
         for first, end, ordered in zip(firsts, firsts[1:], bins.ordered, strict=False)
     ]
+    pairs = {
+        (int(parents[v]), v): counts[starts[v] : starts[v + 1]].reshape(-1, sizes[v]).astype(float)
+        for v in np.flatnonzero(parents >= 0).tolist()
+    }
+    mended = with_null_rows(sides, pairs, observed)
+    sides = [mended.get(v, side) for v, side in enumerate(sides)]
     classes = {v for v in targets if not sides[v].ordered}  # what marks them out must stay
     tables, parents = [side.shares for side in sides], parents.copy()
     for v in order[parents[order] >= 0].tolist():
@@ -65,8 +75,8 @@ def _fit_leaf(
             lent = layout.lent[entries].reshape(-1, sizes[v]).astype(float)
             rows, columns = normalised(lent.sum(axis=1) + 0.5), normalised(lent.sum(axis=0) + 0.5)
             borrowed, _ = smooth_table(lent, parent._replace(shares=rows), child._replace(shares=columns))
-        own = counts[entries].reshape(-1, sizes[v]).astype(float)
-        u = int(parents[v])
+        own = pairs[u := int(parents[v]), v]
+        own = typical_counts(own, parent, child) if mended.keys() & {u, v} else own
         across, down = positions[firsts[v] : firsts[v + 1]], positions[firsts[u] : firsts[u + 1]]
         if parent.ordered and child.ordered and (line := _along_a_line(own, down, across, child.shares)) is not None:
             borrowed = line if borrowed is None else (line + borrowed) / 2

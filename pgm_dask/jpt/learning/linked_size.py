@@ -34,8 +34,7 @@ _STEP = 3  # from one size to the next; within it the score of whole rows moves 
 # Each split has passed a test against chance. A tree with so many leaves, of so many rows on average, needs no trial.
 _MANY_LEAVES, _AMPLE_ROWS = 16, 100
 _TOLERANCE = 0.02  # of the gain over independent columns, which a larger tree may lose
-# With targets, in standard errors: the lead that the general tree needs, and the lag that a larger size may have.
-_RIVAL_ERRORS, _SIZE_ERRORS = 1.0, 1.5
+_SIZE_ERRORS = 1.5  # with targets: the standard errors by which a size may lag the best, and be about as good
 _TRIAL_GROUPS = 24  # for a number, at most, in the trials of whole rows: finer tables add about as much at every size
 
 
@@ -115,7 +114,7 @@ def grow_for_rows(sample: CodedTable, recipe: Recipe, plans: Sequence[Plan]) -> 
 
 
 def grow_for_targets(sample: CodedTable, aimed: Recipe, general: Recipe, plans: Sequence[Plan]) -> Linked:
-    """The size that predicts the targets, of the `aimed` tree; or the `general` one if it clearly predicts them better.
+    """The size that predicts the targets, of the `aimed` tree; or the `general` one if it predicts them better.
 
     That happens where the other columns are easier to model given a target than the target is given them.
     """
@@ -125,10 +124,11 @@ def grow_for_targets(sample: CodedTable, aimed: Recipe, general: Recipe, plans: 
     scores, rival_size = ladder.scores(ladder.sizes, score), rival.size_for_rows()
     (theirs,) = rival.scores([rival_size], score)
     best = max(scores, key=np.sum)
-    if _is_behind(best, theirs, _RIVAL_ERRORS):
+    if _is_behind(best, theirs, 0):
         return rival.finished(plans, rival_size, regrow=False)
-    size = next(size for size, own in zip(ladder.sizes, scores, strict=True) if not _is_behind(own, best, _SIZE_ERRORS))
-    return ladder.finished(plans, size, regrow=True)
+    # The second smallest of the sizes that are about as good: the smallest understates, and larger ones split on noise.
+    place = [place for place, own in enumerate(scores) if not _is_behind(own, best, _SIZE_ERRORS)][-2:][0]
+    return ladder.finished(plans, ladder.sizes[place], regrow=True)
 
 
 def _ladder(sample: CodedTable, recipe: Recipe, folds: list[Plan]) -> _Ladder:

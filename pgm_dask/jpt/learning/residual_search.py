@@ -10,15 +10,18 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from pgm_dask.core.arrays import Bools, Floats, Ints
+from pgm_dask.core.arrays import Bools, Codes, Floats, Ints
 from pgm_dask.jpt.kernels.residuals import Fitted, Terms, fitted_terms, residuals
 from pgm_dask.jpt.kernels.splitter import candidate_splits
 from pgm_dask.jpt.learning.forests import Forest, ForestSearch, mid_ranks, normal_scores
-from pgm_dask.jpt.learning.growth import LEAST_GAIN, Front
+from pgm_dask.jpt.learning.growth import LEAST_GAIN, Front, thinned
 from pgm_dask.jpt.learning.impurity import MOST_IMPURITY_VARIABLES, ImpuritySearch
 from pgm_dask.learning.blocks import Block
+from pgm_dask.learning.interactions import MOST_TERMS, interacting_triples
 
 _ROOT_ROWS, _FEWEST_SCORED_ROWS = 20_000, 1024  # are scored at each depth, shared among its nodes; and in each at least
+_INTERACTION_WORK = 2**27  # rows times the cube of the terms, at each depth: 4,096 rows of the most terms
+_MOST_TRIPLES = 2  # in a node; its children find the next
 _LABEL_TERMS = 8  # a variable's commonest labels each have a term
 # The best of many cuts gains by chance about so many standard deviations, plus so many times its heaviest term.
 _CHANCE_ERRORS, _CHANCE_TERMS = 3.0, 4.0
@@ -35,6 +38,7 @@ class _Node(NamedTuple):
     weights: Floats  # by term, as are the next two
     links: Ints
     is_upward: Bools
+    products: Ints  # (products, 2) terms that interact with a third
     rare: dict[int, tuple[Floats, float]]  # by variable with rare classes: rows by bin, and its best pair's nats
 
 
@@ -69,7 +73,25 @@ class ResidualSearch:
         # Near-copies have little left, yet would gain as much from their tenth split as from their first.
         weights = weights * self.plain.weights[terms.variable] / max(self.plain.weights.max(), 1e-300) * left / 2
         rare = {v: (gains.tally[v, : len(flags)], float(strongest[v])) for v, flags in self.forests.rare.items()}
-        return _Node(scored, forest.parents, fitted, weights, links, is_upward, rare)
+        products = self._products(codes, fitted, weights * ~is_upward, front, len(rows) / len(front.order))
+        return _Node(scored, forest.parents, fitted, weights, links, is_upward, products, rare)
+
+    def _products(self, codes: Codes, terms: Fitted, weights: Floats, front: Front, share: float) -> Ints:
+        """Pairs of terms whose product goes with a third, so that a split may shift it and neither of the two.
+
+        Under the forest, a product of three variables' residuals has a mean of zero. Each variable's first term is
+        tried before any second one.
+        """
+        tried = np.flatnonzero(weights)
+        places = np.arange(len(tried)) - np.searchsorted(terms.variable[tried], terms.variable[tried])
+        luck = np.random.default_rng([front.seed, front.depth]).random(len(tried))
+        tried = tried[np.lexsort((luck, places))[:MOST_TERMS]]
+        most = max(int(_INTERACTION_WORK * share) // max(len(tried), 1) ** 3, _FEWEST_SCORED_ROWS)
+        some = codes.take(thinned(np.arange(codes.shape[1]), most), axis=1)
+        dense = residuals(some, self.plain.sizes, Fitted._make(field[tried] for field in terms))
+        triples, squares = interacting_triples(dense.T[1:].copy(), terms.variable[tried])
+        best = np.argsort(-squares * weights[tried[triples]].min(axis=1), kind="stable")[:_MOST_TRIPLES]
+        return np.unique(tried[triples[best]][:, [0, 1, 0, 2, 1, 2]].reshape(-1, 2), axis=0)
 
     def best(
         self, block: Block, front: Front, candidates: Ints, prepared: list[_Node | None]
@@ -83,6 +105,11 @@ class ResidualSearch:
             scored, points_away = own.scored, _lies_under(own.parents, candidates)[:, own.links] == own.is_upward
             dense = residuals(block.codes.take(scored, axis=1), rules.sizes, own.terms)
             scales = np.ascontiguousarray(points_away * own.weights)
+            if len(own.products):
+                products = dense[:, 1 + own.products].prod(axis=2)
+                dense = np.hstack([dense, products / (np.sqrt((products**2).mean(axis=0)) + 1e-6)])
+                scales = np.hstack([scales, scales[:, own.products].min(axis=2)])
+                dense, scales = np.ascontiguousarray(dense), np.ascontiguousarray(scales)
             found, ways = candidate_splits(block.codes, rules, rows, scored, dense, scales)
             # Under chance a gain is a weighted sum of chi-squares, with this mean and spread, at the best of many cuts.
             found -= scales.sum(axis=1)

@@ -17,6 +17,7 @@ from pgm_dask.network.graph import Parents
 from pgm_dask.network.knowledge import Knowledge, positions
 from pgm_dask.network.structure.cycles import break_cycles, shed_parents
 from pgm_dask.network.structure.exploration import CandidateParents, explore, starting_candidates
+from pgm_dask.network.structure.joint_parents import Triple, hidden_triples, with_joint_parents
 from pgm_dask.network.structure.lookups import with_lookups
 from pgm_dask.network.structure.parts import Part, rejoined, separate_parts
 from pgm_dask.network.structure.refinement import best_explored, settle, without_chance_edges
@@ -82,9 +83,16 @@ class Structure:
         )
 
     @cached_property
+    def triples(self) -> list[Triple]:
+        return hidden_triples(self.sample, self.dependence) if self.refine and not self.knowledge.is_complete else []
+
+    @cached_property
     def parents(self) -> Parents:
         if not self.refine:
             return self.acyclic[0]
+        return with_joint_parents(self.table, self._refined(), self.triples, self.knowledge)
+
+    def _refined(self) -> Parents:
         sample = self.sample
         is_large = sample.rows < self.table.rows or sample.rows * len(self.table.schema) > _EXPLORED_VALUES
         if is_large and not sample.has_nulls:
@@ -117,7 +125,8 @@ class Structure:
         else:
             tables = (self.sample.map("resample", resample, seed, label="Resampling") for seed in seeds)
             graphs = [replace(self, table=table).parents for table in tables]
-        return [without_chance_edges(self.table, graph, self.knowledge) for graph in graphs]
+        graphs = [without_chance_edges(self.table, graph, self.knowledge) for graph in graphs]
+        return [with_joint_parents(self.table, graph, self.triples, self.knowledge) for graph in graphs]
 
 
 def resample(block: Block, seed: int) -> Block:
