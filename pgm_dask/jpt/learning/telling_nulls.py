@@ -47,7 +47,7 @@ def typical_counts(counts: Floats, parent: Side, child: Side) -> Floats:
 
 
 def _toward(counts: Floats, side: Side) -> Floats:
-    """Each row of the table scaled to the side's share. One imagined row keeps a near-empty group from counting much."""
+    """Each row of the table scaled to the side's share. One imagined row holds back a near-empty group."""
     return np.asarray(counts * ((counts.sum() * side.shares + 1) / (counts.sum(axis=1) + 1))[:, None])
 
 
