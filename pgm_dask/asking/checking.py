@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pgm_dask.asking.inference import Effort, Inference
-from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
+from pgm_dask.asking.pair_counts import PairCounts, all_pairs, chosen_pairs, counting_bins
 from pgm_dask.asking.training import Training
 from pgm_dask.columns.binning import MAX_LEVELS, is_ordered
 from pgm_dask.columns.events import Event
@@ -46,7 +46,8 @@ class Checker:
         rows = min(_DRAWN_ROWS, _DRAWN_VALUES // len(schema))
         codes = empty.codes(self._inference.draw(rows, {}, replace(effort)))
         if target is None:
-            pairs = known.pairs if known else chosen_pairs(empty.sizes, codes)
+            pairs = known.pairs if known else all_pairs(empty.sizes)
+            pairs = chosen_pairs(empty.sizes, codes, codes) if pairs is None else pairs
         else:
             pairs = np.array([sorted((v, target)) for v in range(len(schema)) if v != target], np.int32).reshape(-1, 2)
         drawn = replace(empty, pairs=pairs).counted(codes)

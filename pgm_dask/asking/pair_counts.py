@@ -17,6 +17,7 @@ from pgm_dask.core.model_file import stored
 _MOST_ENTRIES = 2**22  # 16 MB before compression
 _MOST_PAIRS, _PAIRS_A_VARIABLE = 2**14, 4  # all pairs of 181 variables; more where that would leave each too few
 _NUMBER_BINS, _LABEL_BINS = 16, 64
+_RANKING_VALUES = 2**22  # rows x variables that pairs are ranked on, with at least the rows below
 _RANKING_ROWS = 2**11  # they show a correlation of 0.1, which moves a rate by about 0.05
 
 
@@ -115,23 +116,41 @@ def counting_bins(schema: Schema, own: Sequence[Sequence[Binning]] = ()) -> tupl
     return tuple(chosen)
 
 
-def chosen_pairs(sizes: Ints, codes: Codes, strongest: Sequence[Sequence[int]] | None = None) -> Ints:
-    """All pairs if they fit; else each variable's `strongest` partners, by default by how `codes` correlate."""
-    variables = len(sizes)
-    if variables**2 <= 2 * _MOST_PAIRS and sizes.sum() ** 2 <= 2 * _MOST_ENTRIES:
-        return np.column_stack(np.triu_indices(variables, 1)).astype(np.int32)
-    kept = max(_MOST_PAIRS, _PAIRS_A_VARIABLE * variables)
-    strongest = strongest or _correlated(codes, 2 * kept // variables + 1)
-    ranks = zip_longest(*strongest, fillvalue=-1)
-    pairs = np.sort([(v, other) for rank in ranks for v, other in enumerate(rank) if other >= 0])
-    pairs = pairs[np.sort(np.unique(pairs[:, 0] * variables + pairs[:, 1], return_index=True)[1])]
-    pairs = pairs[pairs[:, 0] < pairs[:, 1]][:kept]
+def all_pairs(sizes: Ints) -> Ints | None:
+    """None if a model cannot keep so many."""
+    fits = len(sizes) ** 2 <= 2 * _MOST_PAIRS and sizes.sum() ** 2 <= 2 * _MOST_ENTRIES
+    return np.column_stack(np.triu_indices(len(sizes), 1)).astype(np.int32) if fits else None
+
+
+def chosen_pairs(sizes: Ints, codes: Codes, drawn: Codes, strongest: Sequence[Sequence[int]] | None = None) -> Ints:
+    """First the pairs whose correlation in the model's `drawn` rows clearly misses that in `codes`, worst first.
+
+    A quarter of the room, and any left over, is for each variable's `strongest` partners, by default by correlation.
+    """
+    variables, kept = len(sizes), max(_MOST_PAIRS, _PAIRS_A_VARIABLE * len(sizes))
+    ours, theirs = _scores(codes, sizes), _scores(drawn, sizes)
+    chance = np.sqrt(2 * np.log(variables) * (1 / ours.shape[1] + 1 / theirs.shape[1]))  # about one for each variable
+    correlated, missed, gaps = [], [], []
+    for first in range(0, variables, 256):
+        seen = ours[first : first + 256] @ ours.T
+        correlated += [] if strongest else [top(row, 2 * kept // variables + 1).tolist() for row in np.abs(seen)]
+        gap = np.triu(np.abs(seen - theirs[first : first + 256] @ theirs.T), first + 1)
+        worst = np.flatnonzero(gap > chance)
+        worst = worst[np.argsort(-gap.ravel()[worst], kind="stable")[:kept]]
+        missed.append(np.column_stack(np.divmod(worst + first * variables, variables)))
+        gaps.append(gap.ravel()[worst])
+    ranks = zip_longest(*(strongest or correlated), fillvalue=-1)
+    strong = np.sort([(v, other) for rank in ranks for v, other in enumerate(rank) if other not in (-1, v)])
+    worst_first = np.vstack(missed)[np.argsort(-np.concatenate(gaps), kind="stable")]
+    pairs = np.vstack([strong[: kept // 4], worst_first, strong[kept // 4 :]])
+    pairs = pairs[np.sort(np.unique(pairs[:, 0] * variables + pairs[:, 1], return_index=True)[1])][:kept]
     return np.unique(pairs[sizes[pairs].prod(axis=1).cumsum() <= _MOST_ENTRIES], axis=0).astype(np.int32)
 
 
-def _correlated(codes: Codes, most: int) -> list[list[int]]:
-    scores = codes[:, :: -(-codes.shape[1] // _RANKING_ROWS)].astype(np.float32)
-    scores -= scores.mean(axis=1, keepdims=True)
-    scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-9
-    parts = np.array_split(scores, -(-len(scores) // 256))
-    return [top(row, most).tolist() for part in parts for row in np.abs(part @ scores.T)]
+def _scores(codes: Codes, sizes: Ints) -> Floats:
+    """Of some rows, centred and of length 1, so that products are correlations. A null scores the mean."""
+    some = codes[:, :: -(-codes.shape[1] // max(_RANKING_VALUES // len(codes), _RANKING_ROWS))]
+    is_seen = some < sizes[:, None]
+    means = (some * is_seen).sum(axis=1, keepdims=True) / np.maximum(is_seen.sum(axis=1, keepdims=True), 1)
+    scores = (some - means.astype(np.float32)) * is_seen
+    return np.asarray(scores / (np.linalg.norm(scores, axis=1, keepdims=True) + 1e-9))

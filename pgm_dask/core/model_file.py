@@ -6,6 +6,7 @@ a default.
 """
 
 import dataclasses
+import hashlib
 import io
 import json
 import math
@@ -92,7 +93,10 @@ class _Packer:
     def __init__(self) -> None:
         self.blob = io.BytesIO()
         self.records: list[dict[str, Any]] = []
-        self._seen: dict[int, int] = {}  # the members of a mixture share their variables, which are written once
+        # Equal things are written once. Which of them are one object depends on the workers that they came from.
+        self._numbers: dict[str, int] = {}  # of records, by their JSON
+        self._places: dict[bytes, list[int]] = {}  # in the blob, by digest
+        self._seen: dict[int, int] = {}  # by object, to save time: the members of a mixture share their variables
 
     def pack(self, value: Any) -> Any:
         match value:
@@ -117,12 +121,15 @@ class _Packer:
                 return {"type": self._append(pa.schema({"values": value}).serialize().to_pybytes())}
         if id(value) not in self._seen:
             fields = {f.name.lstrip("_"): self.pack(getattr(value, f.name)) for f in dataclasses.fields(value)}
-            self._seen[id(value)] = len(self.records)
-            self.records.append({"name": _NAMES[type(value)], "fields": fields})
+            record = {"name": _NAMES[type(value)], "fields": fields}
+            self._seen[id(value)] = self._numbers.setdefault(json.dumps(record), len(self.records))
+            self.records += [record] * (self._seen[id(value)] == len(self.records))
         return {"record": self._seen[id(value)]}
 
     def _append(self, content: bytes) -> list[int]:
-        return [self.blob.tell(), self.blob.write(content)]
+        if (digest := hashlib.sha256(content).digest()) not in self._places:
+            self._places[digest] = [self.blob.tell(), self.blob.write(content)]
+        return self._places[digest]
 
 
 class _Unpacker:

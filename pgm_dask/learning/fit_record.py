@@ -10,7 +10,7 @@ from pgm_dask.asking.fine_counts import fine_counts, suspects
 from pgm_dask.asking.inference import Effort
 from pgm_dask.asking.joint_model import JointModel
 from pgm_dask.asking.mixture import Mixture
-from pgm_dask.asking.pair_counts import PairCounts, chosen_pairs, counting_bins
+from pgm_dask.asking.pair_counts import PairCounts, all_pairs, chosen_pairs, counting_bins
 from pgm_dask.asking.rates import misfits
 from pgm_dask.columns.binning import Binning, is_ordered
 from pgm_dask.columns.schema import Schema
@@ -35,9 +35,13 @@ def with_fit_record(
     schema, runner = table.schema, table.runner
     rows = int(np.clip(2 * _WORK // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
     block, binnings = table.even_sample(rows, stream(seed, "pairs")).blocks[0], counting_bins(schema, bins)
-    pairs = runner.task("pairs", _empty, block, binnings, strongest)
     draws = int(np.clip(min(4 * table.rows, _DRAWN_VALUES // len(schema)), _FEWEST_DRAWN, _MOST_DRAWN))
     drawn = runner.task("pairs", _drawn, model, draws, stream(seed, "drawn pairs"))
+    every = all_pairs(np.array([binning.size for binning in binnings]))
+    if every is None:
+        pairs = runner.task("pairs", _chosen, block, binnings, drawn, strongest)
+    else:
+        pairs = runner.share(PairCounts(binnings, every))
     observed = runner.task("pairs", _observed, block, schema, pairs)
     found = runner.task("pairs", _misfits, schema, pairs, observed, drawn)
     tasks = [observed, found]
@@ -51,9 +55,9 @@ def _cells(block: Block) -> list[Ints]:
     return [block.cells(variable) for variable in range(len(block.codes))]
 
 
-def _empty(block: Block, binnings: tuple[Binning, ...], strongest: Partners | None) -> PairCounts:
+def _chosen(block: Block, binnings: tuple[Binning, ...], drawn: Ints, strongest: Partners | None) -> PairCounts:
     empty = PairCounts(binnings, np.empty((0, 2), np.int32))
-    return replace(empty, pairs=chosen_pairs(empty.sizes, empty.codes(_cells(block)), strongest))
+    return replace(empty, pairs=chosen_pairs(empty.sizes, empty.codes(_cells(block)), empty.codes(drawn), strongest))
 
 
 def _observed(block: Block, schema: Schema, empty: PairCounts) -> PairCounts:

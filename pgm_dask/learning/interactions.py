@@ -17,7 +17,8 @@ def interacting_triples(terms: Floats, variables: Ints, unrelated: Bools | None 
     """The (triples, 3) terms whose product is clearly not zero on average, and the square of each one's z.
 
     `terms` is (terms, rows): centred functions of one of the `variables` each. If `unrelated` marks pairs of them, a
-    triple needs two such pairs. A sum is set against its own spread, which a few rare rows cannot beat.
+    triple needs two such pairs. A sum is set against its own spread or the usual one, whichever is larger: rare values
+    then pass neither by meeting in a few rows nor by never meeting.
     """
     first, second = np.nonzero(variables[:, None] < variables)
     is_tried = variables[second, None] < variables
@@ -27,6 +28,8 @@ def interacting_triples(terms: Floats, variables: Ints, unrelated: Bools | None 
     first, second, is_tried = first[used], second[used], is_tried[used]
     products = terms[first] * terms[second]
     sums = products @ terms.T
-    squares = is_tried * sums**2 / (np.square(products, out=products) @ terms.T**2 + 1e-6)
+    variances = (terms**2).mean(axis=1)
+    usual = terms.shape[1] * np.outer(variances[first] * variances[second], variances)
+    squares = is_tried * sums**2 / (np.maximum(np.square(products, out=products) @ terms.T**2, usual) + 1e-6)
     pair, third = np.nonzero(squares > 2 * math.log(max(is_tried.sum(), 1) / _FALSE_ALARMS))
     return np.column_stack([first[pair], second[pair], third]), squares[pair, third]

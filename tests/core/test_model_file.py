@@ -1,12 +1,15 @@
+import copy
 import io
 import json
 import zipfile
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 import pytest
 
 import pgm_dask as pgm
+from pgm_dask.core.model_file import to_bytes
 
 LEARNERS = {
     "bn": pgm.learn_bn,
@@ -81,3 +84,10 @@ def test_a_newer_or_foreign_file_is_refused(saved, change, message):
 def test_a_place_that_cannot_be_written_is_named(saved):
     with pytest.raises(pgm.ModelFileError, match=r"Cannot write.*inside\.pgm"):
         pgm.load(saved).save(saved / "inside.pgm")
+
+
+def test_the_bytes_do_not_depend_on_which_equal_parts_are_one_object(penguins):
+    model = pgm.learn_jpt(penguins)
+    apart = replace(model, _training=copy.deepcopy(model._training), _tree=copy.deepcopy(model._tree))
+    twice, once = (pgm.Mixture((model, own), (0.5, 0.5), model._training) for own in (apart, model))
+    assert to_bytes(twice) == to_bytes(once)

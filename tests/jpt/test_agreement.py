@@ -95,3 +95,25 @@ def test_targets_spend_few_leaves_on_noise(rng):
     rows = pd.DataFrame({"amount": rng.lognormal(3, 1, 30_000).round(2), "noise": rng.normal(size=30_000)})
     rows["fraud"] = rng.random(len(rows)) < np.where(rows.amount > 200, 0.6, 0.003)
     assert len(pgm.learn_jpt(rows, targets=["fraud"]).leaves) <= 16
+
+
+def test_a_lookup_outlasts_the_budget_that_many_links_share(rng, monkeypatch):
+    monkeypatch.setattr("pgm_dask.jpt.learning.link_layouts._MOST_ENTRIES", 20_000)
+    city = rng.integers(200, size=4000)
+    rows = pd.DataFrame(rng.normal(size=(4000, 60)).cumsum(axis=1)).rename(columns=str)
+    rows = rows.assign(city=city.astype(str), country=(city % 40).astype(str))
+    assert pgm.learn_jpt(rows, max_leaves=1, linked=True).probability({"country": "28"}, {"city": "68"}) > 0.95
+
+
+def test_a_wide_model_keeps_the_pairs_that_it_misses_and_warns(rng, monkeypatch):
+    """A chain ties each column most strongly to its neighbours, which links hold. They miss a weak tie of its ends."""
+    monkeypatch.setattr("pgm_dask.asking.pair_counts._MOST_PAIRS", 100)
+    values = rng.normal(size=(5000, 60))
+    for column in range(1, 60):
+        values[:, column] = 0.9 * values[:, column - 1] + 0.44 * values[:, column]
+    values[:, -1] += 0.3 * values[:, 0]
+    rows = pd.DataFrame(values).rename(columns=str)
+    tree, given = pgm.learn_jpt(rows, max_leaves=1, linked=True), {"0": pgm.between(1, None)}
+    with pytest.warns(pgm.FitWarning):
+        answer = tree.probability({"59": pgm.between(0, None)}, given)
+    assert (rows["59"][rows["0"] >= 1] >= 0).mean() - answer > 0.1

@@ -1,5 +1,7 @@
 """Learned networks give the rates that their rows show."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -194,3 +196,9 @@ def test_parents_that_matter_only_together_follow_knowledge(trial):
 def test_a_regression_says_that_it_misses_such_parents(trial):
     with pytest.warns(pgm.DataWarning, match="all three together.*'cured', 'drug', 'male'"):
         pgm.learn_bn(trial, cpd="regression")
+
+
+def test_rare_flags_that_never_meet_are_no_interaction():
+    rows = pd.DataFrame(np.random.default_rng(0).random((4000, 20)) < 0.008).rename(columns=str)
+    with warnings.catch_warnings(action="error", category=pgm.DataWarning):
+        pgm.learn_bn(rows, cpd="regression")

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -141,14 +142,23 @@ class ForestSearch:
         return np.asarray(np.ceil(groups).clip(1, 255), np.int64)
 
     def _within(self, entries: int, parents: Ints, order: Ints, tally: Floats, most: Ints) -> Forest:
-        """Lowers the finest resolutions until the tables fit. A variable's rarest labels then share a group."""
+        """Lowers the finest resolutions until the tables fit. A variable's rarest labels then share a group.
+
+        That ruins a lookup, so labels that are linked to labels are spared while their tables take under half of
+        the room.
+        """
+        ordered = self.bins.ordered
+        is_spared = ~ordered & ~ordered[parents] & (parents >= 0)
+        is_spared[parents[is_spared]] = True
         while True:
             groups, sizes = grouped_bins(self.bins, tally, most, True)
-            forest, finest = Forest(parents, order, sizes, groups), int(np.minimum(sizes, most).max() * 0.85)
+            forest = Forest(parents, order, sizes, groups)
+            is_cut = ~is_spared | (2 * forest.entries[is_spared].sum() > entries)
+            finest = int((np.minimum(sizes, most) * is_cut).max() * 0.85)
             if forest.entries.sum() <= entries or finest < _FEWEST_GROUPS:
                 return forest
-            most, tally = most.clip(max=finest), tally.copy()
-            for v in np.flatnonzero(~self.bins.ordered & (sizes > finest)):
+            most, tally = np.where(is_cut, most.clip(max=finest), most), tally.copy()
+            for v in np.flatnonzero(is_cut & ~ordered & (sizes > finest)):
                 tally[v, np.argsort(-tally[v], kind="stable")[finest - 1 :]] = 0
 
 
@@ -191,7 +201,10 @@ def _pairs_from(firsts: Ints, variables: int) -> Ints:
 
 
 def _screened(sample: CodedTable, search: ForestSearch) -> Ints:
-    """Each variable with its best partners, and the targets with all."""
+    """Each variable with its best partners, the targets with all, and those of most labels with each other.
+
+    The screened rows may be too few to show a lookup between the last.
+    """
     runner, count = sample.runner, len(sample.schema)
     rows = int(np.clip(2 * _SCREENED // count**2, _FEWEST_SCREENED_ROWS, _MOST_SCREENED_ROWS))
     codes, shared = runner.task("pairs", _some_codes, *sample.blocks, search, rows), runner.share(search)
@@ -201,7 +214,9 @@ def _screened(sample: CodedTable, search: ForestSearch) -> Ints:
     aimed = [
         (min(v, target), max(v, target)) for target in search.targets[:_PARTNERS] for v in range(count) if v != target
     ]
-    return np.unique(np.vstack([pairs, *aimed]), axis=0)
+    labels = np.where(search.bins.ordered, 0, search.bins.sizes)
+    crowded = np.sort([v for v in np.argsort(-labels, kind="stable")[:_FEW_VARIABLES] if labels[v] > _CLASS_BINS])
+    return np.unique(np.vstack([pairs, *aimed, *combinations(crowded, 2)]), axis=0)
 
 
 def _some_codes(block: Block, search: ForestSearch, most: int) -> Codes:

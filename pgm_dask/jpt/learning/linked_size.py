@@ -35,6 +35,7 @@ _STEP = 3  # from one size to the next; within it the score of whole rows moves 
 _MANY_LEAVES, _AMPLE_ROWS = 16, 100
 _TOLERANCE = 0.02  # of the gain over independent columns, which a larger tree may lose
 _SIZE_ERRORS = 1.5  # with targets: the standard errors by which a size may lag the best, and be about as good
+_SLIGHT_NATS, _SLIGHT_SHARE = 0.002, 0.1  # a lag that changes no answer: in nats a row, and of the targets' loss
 _TRIAL_GROUPS = 24  # for a number, at most, in the trials of whole rows: finer tables add about as much at every size
 
 
@@ -126,8 +127,8 @@ def grow_for_targets(sample: CodedTable, aimed: Recipe, general: Recipe, plans: 
     best = max(scores, key=np.sum)
     if _is_behind(best, theirs, 0):
         return rival.finished(plans, rival_size, regrow=False)
-    # The second smallest of the sizes that are about as good: the smallest understates, and larger ones split on noise.
-    place = [place for place, own in enumerate(scores) if not _is_behind(own, best, _SIZE_ERRORS)][-2:][0]
+    largest = next(own for own in scores if not _is_behind(own, best, _SIZE_ERRORS))
+    place = max(place for place, own in enumerate(scores) if _is_alike(own, largest))
     return ladder.finished(plans, ladder.sizes[place], regrow=True)
 
 
@@ -139,6 +140,15 @@ def _is_behind(scores: Floats, others: Floats, errors: float) -> bool:
     """By more than so many standard errors of their difference, row by row."""
     lead = others - scores
     return bool(len(lead) and lead.mean() > errors * lead.std() / np.sqrt(len(lead)) + 1e-12)
+
+
+def _is_alike(scores: Floats, others: Floats) -> bool:
+    """Surely, and either way: the further leaves then change no answer, and split on noise."""
+    if not len(lag := others - scores):
+        return True
+    return bool(
+        abs(lag.mean()) + lag.std() / np.sqrt(len(lag)) <= min(_SLIGHT_NATS, _SLIGHT_SHARE * abs(others.mean()))
+    )
 
 
 def _score_trial(block: Block, setting: Setting, plan: Plan, fitted: JointTree, score: Score) -> Floats:
