@@ -100,6 +100,8 @@ def _incomparable(new: Variable | None, old: Variable | None) -> str | None:
         return "its kind differs"
     if family(new.dtype) == "dates":
         return "it holds dates, on which the later model would always win"
+    if isinstance(new, Gridded) != isinstance(old, Gridded):
+        return "it has few values in one model and many in the other"
     return None if _point_masses(new) == _point_masses(old) else "its point masses differ"
 
 
