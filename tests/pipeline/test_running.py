@@ -331,7 +331,8 @@ def test_a_lake_tables_version_is_recorded(project):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_number_that_gains_or_loses_most_of_its_values_is_left_out_of_the_comparison(rng, order):
+def test_a_number_that_gains_or_loses_most_of_its_values_is_left_out_of_the_comparison(order):
+    rng = np.random.default_rng(0)
     few, many = (pd.DataFrame({"n": rng.integers(top, size=2000), "x": rng.normal(size=2000)}) for top in (6, 900))
     found = evaluation.compare(*[pgm.learn_jpt(few), pgm.learn_jpt(many)][::order], few)
     assert list(found["left_out"]) == ["n"] and abs(found["gain"]) < 0.05
