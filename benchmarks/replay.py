@@ -115,8 +115,8 @@ def main() -> None:
     columns = (
         "one worker: replayed, real",
         "two workers: replayed, real",
-        "gain on 16",
-        "gain on 64",
+        "gain on 16 and 64, if only rounds cost",
+        "the same, if tasks also queue at the scheduler",
         "what is left on 64",
     )
     header(f"Replays of {options.rows:,} rows of Alarm", "job", *columns)
@@ -130,7 +130,9 @@ def main() -> None:
             f"{duration(own.total())}, {duration(seconds)}" for own, seconds in zip((one, two), real, strict=True)
         )
         left = "; ".join(f"{label} {seconds / most.total():.0%}" for label, seconds in most.most_common(4))
-        row(name, *checks, *(figure(one.total() / own.total()) for own in (sixteen, most)), left)
+        allowed = (few.replay(1, costs[0], 0).total() / many.replay(n, costs[0], 0).total() for n in (16, 64))
+        queued = (one.total() / own.total() for own in (sixteen, most))
+        row(name, *checks, *(", ".join(map(figure, gains)) for gains in (allowed, queued)), left)
 
 
 if __name__ == "__main__":
