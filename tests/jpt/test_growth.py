@@ -93,6 +93,12 @@ def test_thousands_of_labels_split_by_sets_and_do_not_take_over(rng, targets):
     assert all("x" in tree.profile(leaf)["linked_to"]["y"] for leaf in tree.leaves.index)  # so x needs no split
 
 
+@pytest.mark.parametrize(("rows", "seed"), [(1, 0), (2, 1), (2, 2)])
+def test_targets_in_a_table_so_small_that_one_fold_holds_out_all_of_it(rows, seed):
+    frame = pd.DataFrame({"x": [0.5, 2.25], "y": ["p", "q"]})[:rows]
+    assert pgm.learn_jpt(frame, targets=["y"], seed=seed).probability({"y": "p"}) == pytest.approx(1 / rows)
+
+
 @pytest.mark.parametrize("learn", [pgm.learn_jpt, pgm.learn_clusters, lambda rows: pgm.learn_jpt(rows, smooth=False)])
 def test_one_row_one_column_and_constants(mixed, learn):
     constants = mixed.assign(one=1, half=0.5, word="w")

@@ -152,7 +152,9 @@ def _is_alike(scores: Floats, others: Floats) -> bool:
 
 
 def _score_trial(block: Block, setting: Setting, plan: Plan, fitted: JointTree, score: Score) -> Floats:
-    schema, (_, held) = setting.schema, plan.divided(block)
+    schema, (seen, held) = setting.schema, plan.divided(block)
+    if not len(seen):  # one fold of a tiny table may hold out all of it
+        return np.zeros(0)
     held = held[:: -(-len(held) // _SCORED_ROWS) or 1]
     return score(schema, RowScorer(fitted), np.array([block.cells(v)[held] for v in range(len(schema))], np.int32))
 
