@@ -79,6 +79,13 @@ def test_a_lookup_between_many_labels_survives(cpd, rows, cities, countries):
     assert model.probability({"country": "7"}, {"city": str(countries + 7)}) > 0.95
 
 
+def test_a_lookup_survives_weights_that_leave_a_label_less_than_one_row():
+    rng = np.random.default_rng(0)
+    city = rng.zipf(1.3, 1500) % 200
+    table = pd.DataFrame({"city": city, "country": city % 40}).astype(str).assign(w=rng.lognormal(0, 0.8, 1500))
+    assert pgm.learn_bn(table, sample_weight="w").probability({"country": "7"}, {"city": "7"}) > 0.95
+
+
 def test_unrelated_labels_make_no_lookup():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(

@@ -30,7 +30,7 @@ def lay_out_links(
     """For some neighbouring leaves. `scale` is how many rows of the table a row of the block stands for."""
     partition, (order, bounds), layouts = tree.partition, rows, []
     counts, known = bounds[:, 1] - bounds[:, 0], dict[int, tuple[Ints, PairGains]]()
-    entries = _MOST_ENTRIES // 2 * (1 / len(partition.leaves) + counts / counts[0])
+    entries = _MOST_ENTRIES // 2 * (1 / len(partition.leaves) + counts / max(counts[0], 1))
     for node in partition.leaves[leaves].tolist():
         own = order[slice(*bounds[node])]
         gains = search.gains(block.codes.take(search.some_rows(block.codes, own, _SCORED_ROWS), axis=1))

@@ -44,5 +44,6 @@ def _gain(counts: Ints) -> float:
     """Nats a row that the parent adds, with each row left out in turn. `counts` is (parent's bins, child's bins)."""
     parents, children = np.nonzero(counts)
     seen, rows, marginal = counts[parents, children], counts.sum(axis=1), counts.sum(axis=0) / max(counts.sum(), 1)
-    ratios = ((seen - 1) / marginal[children] + _STRENGTHS) / (rows[parents] - 1 + _STRENGTHS)
+    left_out = np.minimum(seen, 1)  # with weights, a cell may hold less than a row
+    ratios = ((seen - left_out) / marginal[children] + _STRENGTHS) / (rows[parents] - left_out + _STRENGTHS)
     return float((np.log(ratios) @ seen).max() / max(counts.sum(), 1))
