@@ -86,12 +86,14 @@ def test_a_lookup_survives_weights_that_leave_a_label_less_than_one_row():
     assert pgm.learn_bn(table, sample_weight="w").probability({"country": "7"}, {"city": "7"}) > 0.95
 
 
-def test_unrelated_labels_make_no_lookup():
+@pytest.mark.parametrize("spread", [0, 0.5, 1])
+def test_unrelated_labels_make_no_lookup_whatever_the_weights(spread):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
         {"a": rng.integers(400, size=900), "b": rng.integers(90, size=900), "c": rng.integers(50, size=900)}
     )
-    assert not pgm.learn_bn(table.astype(str)).graph.edges
+    weighted = table.astype(str).assign(w=rng.lognormal(0, spread, 900))
+    assert not pgm.learn_bn(weighted, sample_weight="w").graph.edges
 
 
 @BOTH

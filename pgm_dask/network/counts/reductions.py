@@ -1,6 +1,7 @@
 """Information between variables, from tables that are counted on each block and added up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,9 +70,11 @@ def family_information(table: CodedTable, families: Sequence[Sequence[int]], lab
     return Information(*np.concatenate(table.runner.compute(tasks, label), axis=1))
 
 
-def family_counts(table: CodedTable, families: Sequence[Sequence[int]], label: str) -> list[Ints]:
-    batches = _batches(table, families)
-    counted = table.runner.compute([table.sum("counts", count, batch) for batch in batches], label)
+def family_counts(
+    table: CodedTable, families: Sequence[Sequence[int]], label: str, weighted: bool = True
+) -> list[Ints]:
+    batches, counter = _batches(table, families), count if weighted else _count_unweighted
+    counted = table.runner.compute([table.sum("counts", counter, batch) for batch in batches], label)
     return [counts for batch, flat in zip(batches, counted, strict=True) for counts in batch.tables(flat)]
 
 
@@ -108,6 +111,10 @@ def _groups(table: CodedTable, cells: Ints) -> list[range]:
 def _pairs(firsts: range, sizes: Ints) -> Families:
     rows, seconds = np.nonzero(np.arange(len(sizes)) >= np.array(firsts)[:, None])
     return Families.pairs(rows + firsts.start, seconds, sizes)
+
+
+def _count_unweighted(block: Block, families: Families) -> Ints:
+    return count(replace(block, weights=None), families)
 
 
 def _count_pairs(block: Block, firsts: range, sizes: Ints) -> Ints:

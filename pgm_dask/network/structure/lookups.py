@@ -30,7 +30,8 @@ def with_lookups(table: CodedTable, information: Floats, knowledge: Knowledge) -
         tried += [(parent, child) for parent in best if is_refused[parent] and nats[parent] > to_beat[child]]
     if not tried or not knowledge.max_parents:
         return knowledge
-    gains = dict(zip(tried, map(_gain, family_counts(table, tried, "Testing lookups")), strict=True))
+    counts = family_counts(table, tried, "Testing lookups", weighted=False)  # or a heavy row would predict itself
+    gains = dict(zip(tried, map(_gain, counts), strict=True))
     required = list(knowledge.required)
     graph = nx.DiGraph({child: list(parents) for child, parents in enumerate(required)})  # from children to parents
     for parent, child in sorted(tried, key=lambda edge: (sizes[edge[0]] < sizes[edge[1]], -gains[edge])):
@@ -44,6 +45,5 @@ def _gain(counts: Ints) -> float:
     """Nats a row that the parent adds, with each row left out in turn. `counts` is (parent's bins, child's bins)."""
     parents, children = np.nonzero(counts)
     seen, rows, marginal = counts[parents, children], counts.sum(axis=1), counts.sum(axis=0) / max(counts.sum(), 1)
-    left_out = np.minimum(seen, 1)  # with weights, a cell may hold less than a row
-    ratios = ((seen - left_out) / marginal[children] + _STRENGTHS) / (rows[parents] - left_out + _STRENGTHS)
+    ratios = ((seen - 1) / marginal[children] + _STRENGTHS) / (rows[parents] - 1 + _STRENGTHS)
     return float((np.log(ratios) @ seen).max() / max(counts.sum(), 1))
