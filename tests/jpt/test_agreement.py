@@ -18,9 +18,11 @@ def test_each_group_keeps_its_mean_beside_a_long_tail(seed):
         assert tree.posterior("amount", given={"payer": payer}).mean() == pytest.approx(own.mean(), abs=own.sem())
 
 
-def test_a_stay_seldom_ends_before_it_starts(rng):
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_a_stay_seldom_ends_before_it_starts(rng, spread):
     start = rng.integers(700, size=3000)
-    made = pgm.learn_jpt(pd.DataFrame({"start": start, "end": start + rng.integers(2, 16, 3000)})).sample(5000)
+    rows = pd.DataFrame({"start": start, "end": start + rng.integers(2, 16, 3000), "w": rng.lognormal(0, spread, 3000)})
+    made = pgm.learn_jpt(rows, sample_weight="w").sample(5000)
     assert (made.end < made.start).mean() < 0.025 and (made.end - made.start).between(-5, 22).mean() > 0.99
 
 

@@ -136,7 +136,7 @@ class ForestSearch:
         np.maximum.at(most, ends, np.maximum(needed.clip(_FEWEST_GROUPS), 1.5 * gains.groups[links])[:, None])
         most = np.minimum(most, np.clip(2 * np.sqrt(rows), 2, _MOST_GROUPS))
         most[ends] = np.maximum(most[ends], np.sqrt(rows[ends] / _ROWS_AN_ENTRY).clip(max=2 * _MOST_GROUPS))
-        fine = ends[is_lookup]
+        fine = ends[is_lookup | (needed > 2 * _MOST_GROUPS)]  # a correlation so tight is all but a lookup
         most[fine] = np.maximum(most[fine], rows[fine] // _ROWS_A_GROUP)
         groups = np.where(self.bins.ordered | (most == 1), most.clip(max=self.finest), 255)
         return np.asarray(np.ceil(groups).clip(1, 255), np.int64)
