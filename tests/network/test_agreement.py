@@ -116,6 +116,20 @@ def test_a_heavy_tail_stays_with_its_group(cpd):
     assert model.posterior("amount", {"is_firm": False}).mean() == pytest.approx(small.mean(), abs=small.sem())
 
 
+@pytest.mark.parametrize(
+    ("cpd", "rows", "spread"),
+    [("table", 10_000, 1), ("regression", 10_000, 1), ("tree", 200_000, 0), ("table", 3_000_000, 0)],
+)
+def test_it_stays_there_when_a_sample_misses_the_groups_largest_rows(cpd, rows, spread):
+    rng = np.random.default_rng(2)
+    is_firm = rng.random(rows) < 0.05
+    amount = np.where(is_firm, rng.lognormal(10, 2.5, rows), rng.lognormal(3, 1, rows)).round(2)
+    table = pd.DataFrame({"f": is_firm, "a": amount, "w": rng.lognormal(0, spread, rows)})
+    model, small = pgm.learn_bn(table, cpd=cpd, sample_weight="w"), table[~is_firm]
+    expected = np.average(small.a, weights=small.w)
+    assert model.posterior("a", {"f": False}).mean() == pytest.approx(expected, abs=3 * small.a.sem())
+
+
 @pytest.mark.parametrize("cpd", ["table", "regression", "tree"])
 def test_a_required_edge_keeps_its_effect_beside_confounders(cpd):
     rng = np.random.default_rng(0)

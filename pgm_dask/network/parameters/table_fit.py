@@ -59,8 +59,9 @@ class Smoother:
             return Prior(normalised(counts.reshape(-1, counts.shape[-1]).sum(axis=0)), 0.0)
         cases = Cases.of_table(counts) if parents else None
         own, theirs = self.features[child], [self.features[parent] for parent in parents]
-        # What the marginal lends to a number's empty bin could move a mean.
-        is_filled = counts.sum(axis=-1).min() >= _FILLED and (own.means is None or counts.all())
+        # What the marginal lends to an empty entry could move the mean of any number in the family.
+        has_numbers = any(one.means is not None for one in (own, *theirs))
+        is_filled = counts.sum(axis=-1).min() >= _FILLED and (counts.all() or not has_numbers)
         if cases is None or not len(cases.weights) or is_filled:
             return Prior(self.marginals[child], 0.5)
         fit = regress([cases], own, theirs, [parent in self.required[child] for parent in parents])

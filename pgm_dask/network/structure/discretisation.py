@@ -4,9 +4,10 @@ The search for a graph counts tables, and can afford only a few coarse bins. CPD
 afford many. A number's bins of both kinds come from one ladder of merges.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,22 +16,31 @@ from pgm_dask.columns.schema import Schema
 from pgm_dask.columns.variables import Variable
 from pgm_dask.core.arrays import Floats, Ints, offsets
 from pgm_dask.core.seeds import stream
+from pgm_dask.engine.tasks import Task
 from pgm_dask.learning.blocks import Block
 from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.learning.dataset import Dataset
 from pgm_dask.learning.pooling import cross_counts, overdispersion, pool_labels
 from pgm_dask.network.counts.contingency import measure_block
 from pgm_dask.network.kernels.merging import PARTNERS, merge_cells
-from pgm_dask.network.parameters.features import normal_scores
+from pgm_dask.network.parameters.features import has_heavy_tail, normal_scores
 from pgm_dask.network.structure.bin_choice import BinChoice
+
+T = TypeVar("T")
 
 SAMPLE_ROWS = 2**16  # a threshold that one row in a thousand passes still has 65
 _MOST_PARTNERS = 8
+_SPARE_ROWS = 1e-3  # in each cell, so that an empty one has a mean
 _PARTNER_BINS = 6  # of a number, as another's partner
 _BIN_COST = 0.5  # nats that a bin must gain: AIC's price of the one number that an additive fit spends on it
 _LABEL_GROUPS = 64  # as many as a number's finest bins
 _LOOKUP_SHARE, _LOOKUP_ENTRIES = 0.9, 2**23  # of a label's further rows that repeat its usual partner; 64 MB of counts
 _GROUPED_LABELS, _GROUPED_LABEL_ROWS = 2**13, 5  # rarer labels are pooled: by chance they would fit any group
+
+
+class _Partners(NamedTuple):
+    others: list[int]  # the variables that say most of one, strongest first
+    nats: float  # what they say in the sample, beyond chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,17 +100,23 @@ def code_cells(dataset: Dataset, choice: BinChoice, smooth: bool = True) -> Code
 
 
 def choose_bins(table: CodedTable, choice: BinChoice, seed: int) -> Discretised:
-    """For a table from `code_cells`."""
+    """For a table from `code_cells`. A sample decides, but all rows show where a group ends in a heavy tail.
+
+    One row that the sample lacks, in a bin with far larger values, would multiply its group's mean.
+    """
     schema, runner, binnings, ladders = table.schema, table.runner, list(table.binnings), dict[int, Ladder]()
-    if grouped := _to_group(schema, choice):
-        block, shared = table.sample(SAMPLE_ROWS, stream(seed, "bins")).blocks[0], runner.share(schema)
-        shares = [
-            dict(list(grouped.items())[first :: runner.threads]) for first in range(min(runner.threads, len(grouped)))
-        ]
-        tasks = [runner.task("bins", _choose, block, shared, table.sizes, share) for share in shares]
-        for v, chosen in sorted(item for found in runner.compute(tasks, "Choosing bins") for item in found.items()):
-            binnings[v] = chosen.binning(schema[v], grouped[v]) if isinstance(chosen, Ladder) else chosen
-            ladders |= {v: chosen} if isinstance(chosen, Ladder) and choice.is_open(schema[v]) else {}
+    if not (grouped := _to_group(schema, choice)):
+        return Discretised(table, tuple(binnings), ladders)
+    sample, shared = table.sample(SAMPLE_ROWS, stream(seed, "bins")), runner.share(schema)
+    (block,), sizes, count = sample.blocks, table.sizes, min(runner.threads, len(grouped))
+    shares = [dict(list(grouped.items())[first::count]) for first in range(count)]
+    partners = runner.task("bins", _merged, [runner.task("bins", _partners, block, sizes, [*own]) for own in shares])
+    tailed = [v for v in grouped if sample.rows < table.rows and _is_tailed(schema[v])]
+    whole: Task | list[Ints] = table.sum("counts", _count, shared, sizes, partners, tailed) if tailed else []
+    tasks = [runner.task("bins", _choose, block, shared, sizes, partners, own, tailed, whole) for own in shares]
+    for v, chosen in sorted(_merged(runner.compute(tasks, "Choosing bins")).items()):
+        binnings[v] = chosen.binning(schema[v], grouped[v]) if isinstance(chosen, Ladder) else chosen
+        ladders |= {v: chosen} if isinstance(chosen, Ladder) and choice.is_open(schema[v]) else {}
     return Discretised(table, tuple(binnings), ladders)
 
 
@@ -112,30 +128,62 @@ def _to_group(schema: Schema, choice: BinChoice) -> dict[int, int]:
     }
 
 
-def _choose(block: Block, schema: Schema, sizes: Ints, wanted: dict[int, int]) -> dict[int, Ladder | Binning]:
-    found = measure_block(block, sizes, [(index, other) for index in wanted for other in range(len(schema))])
-    excess = (found.gain - found.freedom).reshape(len(wanted), -1)  # by AIC: positive where a partner is of any use
+def _is_tailed(variable: Variable) -> bool:
+    return is_ordered(variable) and has_heavy_tail(variable, levels(variable, MAX_LEVELS))
+
+
+def _merged(parts: list[dict[int, T]]) -> dict[int, T]:
+    return {v: own for part in parts for v, own in part.items()}
+
+
+def _partners(block: Block, sizes: Ints, variables: list[int]) -> dict[int, _Partners]:
+    found = measure_block(block, sizes, [(v, other) for v in variables for other in range(len(sizes))])
+    excess = (found.gain - found.freedom).reshape(len(variables), -1)  # by AIC: positive where a partner is of any use
+    partners = {}
+    for v, gains in zip(variables, excess, strict=True):
+        gains[v] = -np.inf
+        ranked = np.argsort(-gains, kind="stable")[: min(_MOST_PARTNERS, len(sizes) - 1)]
+        partners[v] = _Partners(ranked.tolist(), gains[ranked].clip(0).sum() + 0.01)
+    return partners
+
+
+def _count(
+    block: Block, schema: Schema, sizes: Ints, partners: dict[int, _Partners], numbers: list[int]
+) -> list[list[Ints]]:
+    """For each number: its rows by cell, then by cell and by the bins of each partner."""
+    counted = []
+    for v in numbers:
+        cells, size = block.cells(v), schema[v].size - schema[v].null_is_state
+        crossed = (cross_counts(cells, size, block.codes[u], int(sizes[u]), block.weights) for u in partners[v].others)
+        counted.append([np.bincount(cells, block.weights, size)[:size], *crossed])
+    return counted
+
+
+def _choose(
+    block: Block, schema: Schema, sizes: Ints, partners: dict[int, _Partners], wanted: dict[int, int],
+    tailed: list[int], whole: list[list[Ints]],
+) -> dict[int, Ladder | Binning]:  # fmt: skip
+    """`whole` has the counts of the `tailed` numbers on all rows."""
     chosen: dict[int, Ladder | Binning] = {}
-    for (index, bins), gains in zip(wanted.items(), excess, strict=True):
-        gains[index] = -np.inf
-        ranked = np.argsort(-gains, kind="stable")[: min(_MOST_PARTNERS, len(schema) - 1)]
-        partners = [(block.codes[other], int(sizes[other])) for other in ranked]
-        if is_ordered(schema[index]):
-            chosen[index] = _ladder(schema[index], block.cells(index), partners, gains[ranked].clip(0).sum(), bins)
+    for v, bins in wanted.items():
+        if is_ordered(schema[v]):
+            (sampled,) = _count(block, schema, sizes, partners, [v])
+            rows, *crossed = whole[tailed.index(v)] if v in tailed else sampled
+            gain = partners[v].nats / (sampled[0] + _SPARE_ROWS).sum()
+            chosen[v] = _ladder(schema[v], rows + _SPARE_ROWS, _beyond_chance(crossed), gain, bins)
         else:
-            chosen[index] = _group_labels(schema[index], block.cells(index), partners)
+            others = [(block.codes[other], int(sizes[other])) for other in partners[v].others]
+            chosen[v] = _group_labels(schema[v], block.cells(v), others)
     return chosen
 
 
-def _profiles(rows: Ints, size: int, partners: list[tuple[Ints, int]]) -> list[Ints]:
-    """(size, the partner's bins) counts for each partner whose dependence is well beyond chance."""
-    return [counts for partner in partners if overdispersion(counts := cross_counts(rows, size, *partner)) > 1]
+def _beyond_chance(crossed: Iterable[Ints]) -> list[Ints]:
+    return [counts for counts in crossed if overdispersion(counts) > 1]
 
 
-def _ladder(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]], gain: float, bins: int) -> Ladder:
-    """As Hartemink's method, but a loss counts only beyond chance. `gain` is what the partners say of it, in nats."""
-    size = variable.size - variable.null_is_state
-    rows, profiles = np.bincount(cells, minlength=size)[:size] + 1e-3, _profiles(cells, size, partners)
+def _ladder(variable: Variable, rows: Floats, profiles: list[Ints], gain: float, bins: int) -> Ladder:
+    """As Hartemink's method, but a loss counts only beyond chance. `gain` is what the partners say, in nats a row."""
+    size = len(rows)
     halves = variable.centres(variable.outliers) / 2
     values = (halves - halves[0]) / (halves[-1] - halves[0] or 1.0)
     sums = [rows, rows * (np.cumsum(rows) - rows / 2) / rows.sum(), rows * normal_scores(rows), rows * values]
@@ -150,9 +198,7 @@ def _ladder(variable: Variable, cells: Ints, partners: list[tuple[Ints, int]], g
         np.zeros((2, size)),
         np.zeros(size, np.int64),
     )
-    merge_cells(
-        table, starts, is_alone, (gain + 0.01) / rows.sum(), variances, np.arange(1, size + 1), costs, losses, ranks
-    )
+    merge_cells(table, starts, is_alone, gain, variances, np.arange(1, size + 1), costs, losses, ranks)
     return Ladder(ranks[1:], losses[1:])
 
 
@@ -166,7 +212,8 @@ def _group_labels(variable: Variable, cells: Ints, partners: list[tuple[Ints, in
     common, grouped = np.split(ranked, [np.sum(seen[ranked] * _LABEL_GROUPS >= seen.sum())])
     row_of_cell = np.full(variable.size + 1, len(grouped))
     row_of_cell[grouped] = np.arange(len(grouped))
-    profiles = _profiles(row_of_cell[cells], len(grouped), partners)
+    rows = row_of_cell[cells]
+    profiles = _beyond_chance(cross_counts(rows, len(grouped), *partner) for partner in partners)
     if not profiles:
         return levels(variable, _LABEL_GROUPS)
     return pool_labels(variable, common, grouped, profiles, _LABEL_GROUPS)
