@@ -79,7 +79,7 @@ class CodedTable:
             return self
         positions = sampled_positions(seed, rows, int(self.bounds[-1]))
         parts = [
-            self.runner.task("sample", _apply, Block.take, block, within(positions, start, n).astype(np.uint32))
+            self.runner.task("sample", _take, block, within(positions, start, n).astype(np.uint32))
             for block, start, n in zip(self.blocks, self.bounds, np.diff(self.bounds), strict=False)
         ]
         blocks = self.runner.keep([self.runner.task("sample", joined, parts)], "Sampling")
@@ -104,6 +104,10 @@ def fits_a_task(runner: Runner, rows: int, schema: Schema) -> bool:
 
 def _apply(function: Callable[..., Any], block: Block | PackedBlock, *args: Any) -> Any:
     return function(unpacked(block), *args)
+
+
+def _take(block: Block | PackedBlock, rows: Ints) -> Block:
+    return block.take(rows)
 
 
 def _candidates(block: Block, rate: float, seed: int) -> tuple[Block, Floats]:

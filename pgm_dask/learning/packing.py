@@ -37,6 +37,10 @@ class Packed:
             part &= 2**self._bits - 1
         return out
 
+    def take(self, rows: Ints) -> Codes:
+        parts, places = np.divmod(rows, len(self._bytes))
+        return np.asarray(self._bytes[places] >> (parts * self._bits).astype(np.uint8) & 2**self._bits - 1)
+
     def _parts(self, codes: Codes) -> Iterator[tuple[int, Codes]]:
         length = len(self._bytes)
         return ((part * self._bits, codes[part * length :][:length]) for part in range(8 // self._bits))
@@ -48,6 +52,11 @@ class PackedBlock:
     columns: list[Packed]
     fine: dict[int, Ints]
     weights: Floats | None
+
+    def take(self, rows: Ints) -> Block:
+        """As `Block.take`, without unpacking the other rows."""
+        codes, fine = np.array([own.take(rows) for own in self.columns]), {v: c[rows] for v, c in self.fine.items()}
+        return Block(self.start, codes, fine, None if self.weights is None else self.weights[rows])
 
     def __sizeof__(self) -> int:  # workers spill and place data by this
         return sum(own.nbytes for own in (*self.columns, *self.fine.values(), self.weights) if own is not None)

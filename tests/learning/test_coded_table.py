@@ -18,6 +18,7 @@ def test_codes_come_back_from_the_fewest_bits(most, bits, rows):
     codes = np.random.default_rng(rows).integers(0, most + 1, rows, dtype=np.int32)
     packed = Packed(codes, most)
     assert packed.unpack(np.empty(rows, np.uint8)).tolist() == codes.tolist()
+    assert packed.take(np.arange(rows, dtype=np.uint32)[::-1]).tolist() == codes[::-1].tolist()
     assert packed.nbytes == np.ceil(rows * bits / 8)
 
 
