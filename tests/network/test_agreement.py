@@ -86,6 +86,15 @@ def test_a_lookup_survives_weights_that_leave_a_label_less_than_one_row():
     assert pgm.learn_bn(table, sample_weight="w").probability({"country": "7"}, {"city": "7"}) > 0.95
 
 
+@pytest.mark.parametrize(
+    ("counts", "edges"), [([7_507_500, 7_492_500, 7_492_500, 7_507_500], 0), ([15_000_000, 15_000_000, 80, 160], 1)]
+)
+def test_in_a_very_long_table_a_slight_gain_makes_an_edge_only_for_a_rare_variable(counts, edges):
+    """BIC takes both: a correlation of 0.001 gains 15 nats, and a rare outcome's doubled risk 14."""
+    cells = np.tile(np.repeat(np.arange(4, dtype=np.uint8), np.array(counts) // 20), 20)
+    assert len(pgm.learn_bn(pd.DataFrame({"a": cells > 1, "b": cells % 2 > 0})).graph.edges) == edges
+
+
 @pytest.mark.parametrize("spread", [0, 0.5, 1])
 def test_unrelated_labels_make_no_lookup_whatever_the_weights(spread):
     rng = np.random.default_rng(0)

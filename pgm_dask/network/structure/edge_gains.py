@@ -39,9 +39,13 @@ class EdgeGains:
 
 
 def edge_gains(
-    trials: Sequence[Trial], sizes: Ints, knowledge: Knowledge, measure: Measure, rows: int
-) -> list[EdgeGains]:
-    """Additions that knowledge or the size of a table rules out are not tried."""
+    trials: Sequence[Trial], sizes: Ints, knowledge: Knowledge, measure: Measure, rows: int,
+    least_prices: Floats | None = None,
+) -> list[EdgeGains]:  # fmt: skip
+    """Additions that knowledge or the size of a table rules out are not tried.
+
+    A parameter costs BIC's price, and no less than the lower of `least_prices` at its edge's two ends.
+    """
     tried, parameters, size = [], [], sizes.tolist()
     for child, family, others in trials:
         cases, allowed = table_cells(size, family), knowledge.allowed[child]
@@ -52,8 +56,10 @@ def edge_gains(
         (*family, parent, child) for (child, family, _), row in zip(trials, tried, strict=True) for parent in row
     ]
     found = measure(families) if families else Information(*np.zeros((3, 0)))
-    net_gains = found.gain - np.array(parameters) * np.log(np.maximum(found.rows, 2)) / 2
-    evidence = found.evidence
+    prices = np.log(np.maximum(found.rows, 2)) / 2
+    if least_prices is not None and families:
+        prices = np.maximum(prices, least_prices[np.array([family[-2:] for family in families])].min(axis=1))
+    net_gains, evidence = found.gain - np.array(parameters) * prices, found.evidence
     ends = np.cumsum([len(row) for row in tried], dtype=int)
     return [
         EdgeGains(np.array(row, np.int64), net_gains[end - len(row) : end], evidence[end - len(row) : end])

@@ -18,6 +18,9 @@ from pgm_dask.network.structure.parts import Part, rejoined
 _SEARCHES = 2  # a fixed number, so that the size of the cluster cannot change the result
 _SETTLING_ROUNDS = 4  # each is a pass over all rows, and only the families that changed go on to the next
 _STRONGEST = 3  # by mutual information on all rows, which shows what is too rare for the sample
+# A parameter must explain this share of its variable's entropy, as BIC asks at some ten million rows. Beyond them BIC
+# would buy tables, and passes to count them, for correlations under 0.002. A rare variable keeps its weak edges.
+_LEAST_SHARE = 2.0**-20
 _REVERSAL_COST = 1.0  # nats; less is rounding between equivalent graphs
 
 
@@ -57,7 +60,7 @@ def settle(table: CodedTable, explored: Explored, knowledge: Knowledge, dependen
     graph.add_edges_from((parent, child) for child, family in enumerate(explored.parents) for parent in family)
     strongest = [_strongest_strangers(graph, child, dependence) for child in graph]
     worth: dict[int, dict[int, float]] = {}  # by child: the BIC that each of its parents, or a new one, is worth
-    changed = set(graph)
+    changed, least_prices = set(graph), _LEAST_SHARE * table.rows * np.diag(dependence.information)
     for _ in range(_SETTLING_ROUNDS):
         trials: list[Trial] = []
         for child in sorted(changed):
@@ -68,7 +71,8 @@ def settle(table: CodedTable, explored: Explored, knowledge: Knowledge, dependen
                 optional = set(family).difference(knowledge.required[child])
                 trials += [(child, tuple(p for p in family if p != parent), [parent]) for parent in sorted(optional)]
             trials.append((child, family, sorted(others)))
-        for trial, found in zip(trials, edge_gains(trials, table.sizes, knowledge, measure, table.rows), strict=True):
+        gains = edge_gains(trials, table.sizes, knowledge, measure, table.rows, least_prices)
+        for trial, found in zip(trials, gains, strict=True):
             worth[trial[0]] |= zip(found.parents.tolist(), found.net_gains.tolist(), strict=True)
         if not (changed := _move(graph, worth)):
             break
