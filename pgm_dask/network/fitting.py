@@ -118,11 +118,12 @@ class Learner:
             if table is self.bins.coarse
             else table.sample(midbn.SAMPLE_ROWS, stream(self.seed, "sample"))
         )
-        marginals = [
-            normalised(binning.totals(v.smoothed)) for v, binning in zip(table.schema, table.binnings, strict=True)
-        ]
-        smoother = Smoother(self._features(sample) if self.smooth else None, marginals, self.knowledge.required)
+        smoother = self._smoother(table, self._features(sample) if self.smooth else None)
         return Fitted(table, *fit_tables(table, sample, parents, smoother, self.seed))
+
+    def _smoother(self, table: CodedTable, features: list[Features] | None) -> Smoother:
+        pairs = zip(table.schema, table.binnings, strict=True)
+        return Smoother(features, [normalised(own.totals(v.smoothed)) for v, own in pairs], self.knowledge.required)
 
     def _with_regressions(self, table: CodedTable, position: Ints, ensemble: int) -> Fitted:
         sample = table.sample(_REGRESSION_ROWS, stream(self.seed, "sample"))
@@ -145,7 +146,8 @@ class Learner:
             *self._regressions(table, sample, self._plan(table, features, ordered), range(len(features)))
         ]
         if sample.rows < table.rows and self.refine:
-            cpds = with_rare_tables(table, cpds, self.structure.dependence, self._known, _SEARCHED_ROWS)
+            smoother = self._smoother(table, features)
+            cpds = with_rare_tables(table, cpds, self.structure.dependence, self._known, smoother, _SEARCHED_ROWS)
         return Fitted(table, cpds, count_cases(table, cpds))
 
     def _with_trees(self, orders: list[Ints]) -> list[Fitted]:

@@ -139,6 +139,26 @@ def test_it_stays_there_when_a_sample_misses_the_groups_largest_rows(cpd, rows, 
     assert model.posterior("a", {"f": False}).mean() == pytest.approx(expected, abs=3 * small.a.sem())
 
 
+@BOTH
+def test_nulls_blur_neither_a_lookup_nor_a_groups_mean(cpd):
+    rng = np.random.default_rng(0)
+    city, is_firm = rng.integers(200, size=20_000), rng.random(20_000) < 0.4
+    table = pd.DataFrame({"city": city, "country": city % 40, "is_firm": is_firm}).astype(str)
+    table["amount"] = rng.lognormal(3 + 6 * is_firm, 1 + is_firm).round(2)
+    table = table.mask(rng.random(table.shape) < 0.2).assign(w=rng.lognormal(0, 0.8, len(table)))
+    model, small = pgm.learn_bn(table, cpd=cpd, sample_weight="w"), table.amount[table.is_firm == "False"]
+    assert model.probability({"country": "7"}, {"city": "47"}) > 0.97
+    assert model.posterior("amount", {"is_firm": "False"}).mean() == pytest.approx(small.mean(), abs=3 * small.sem())
+
+
+def test_a_class_too_rare_for_the_sample_keeps_its_end_of_a_number():
+    rng = np.random.default_rng(3)
+    noise, fraud = rng.normal(size=1_500_000), rng.random(1_500_000) < 2e-4
+    table = pd.DataFrame({"fraud": fraud, "score": noise - 4 * fraud, "speed": rng.normal(3 * fraud)}).round(2)
+    model, own = pgm.learn_bn(table), table.score[fraud]
+    assert model.posterior("score", {"fraud": True}).mean() == pytest.approx(own.mean(), abs=3 * own.sem())
+
+
 @pytest.mark.parametrize("cpd", ["table", "regression", "tree"])
 def test_a_required_edge_keeps_its_effect_beside_confounders(cpd):
     rng = np.random.default_rng(0)

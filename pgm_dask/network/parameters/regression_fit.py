@@ -24,6 +24,7 @@ _REGRESSED_ROWS = (
 )  # in two stages. It has few coefficients; more rows are left to the pair tables and the tree
 _FEWEST_TREE_ROWS = 50
 _EM_WORK, _FEWEST_STEPS, _MOST_STEPS = 2**24, 2, 30  # rows x bins x parents over all steps; 30 settle with 85% nulls
+_WHOLE_SHARE = 0.5  # with fewer, the rows lost would cost more than the blur
 _RAKINGS = 4
 _DRAWN_ROWS = 2**10  # in a task
 
@@ -52,7 +53,7 @@ class Plan:
     def fit(self, filled: Filled, child: int, with_tree: bool) -> RegressionCPD:
         parents, own = self.additive[child], self.features[child]
         theirs, size = [self.features[parent] for parent in parents], len(own.basis)
-        rows = filled.codes[child] < size if filled.informed is None else filled.informed[child]
+        rows = self._starting_rows(filled.codes, child) if filled.informed is None else filled.informed[child]
         values, columns = filled.codes[child][rows], {v: filled.codes[v][rows] for v in self.splittable[child]}
         if filled.informed is None:  # until nulls are drawn, each takes some other row's value
             columns = {v: _stood_in(column, len(self.features[v].basis)) for v, column in columns.items()}
@@ -87,6 +88,12 @@ class Plan:
                 tree = _raked(tree, filled.codes.compress(rows, axis=1), fitted[:, :size], whole)
         tree = TreeCPD(tree.split, tree.starts, tree.branches, (tree.probabilities + fit.baseline).astype(np.float32))
         return RegressionCPD(parents, tuple(effect.astype(np.float32) for effect in fit.effects), tree)
+
+    def _starting_rows(self, codes: Codes, child: int) -> Bools:
+        """Those with the whole family, if they are many: stand-ins blur effects, and EM is slow to mend that."""
+        own, *others = (codes[v] < len(self.features[v].basis) for v in (child, *self.additive[child]))
+        whole = np.all([own, *others], axis=0)
+        return np.asarray(whole if whole.sum() >= _WHOLE_SHARE * own.sum() else own)
 
 
 def _raked(tree: TreeCPD, codes: Codes, fitted: Floats, cases: Cases) -> TreeCPD:

@@ -25,6 +25,7 @@ from pgm_dask.network.counts.contingency import measure_block
 from pgm_dask.network.kernels.merging import PARTNERS, merge_cells
 from pgm_dask.network.parameters.features import has_heavy_tail, normal_scores
 from pgm_dask.network.structure.bin_choice import BinChoice
+from pgm_dask.network.structure.rare_variables import too_rare
 
 T = TypeVar("T")
 
@@ -100,9 +101,9 @@ def code_cells(dataset: Dataset, choice: BinChoice, smooth: bool = True) -> Code
 
 
 def choose_bins(table: CodedTable, choice: BinChoice, seed: int) -> Discretised:
-    """For a table from `code_cells`. A sample decides, but all rows show where a group ends in a heavy tail.
+    """For a table from `code_cells`. A sample decides, but some numbers are counted on all rows.
 
-    One row that the sample lacks, in a bin with far larger values, would multiply its group's mean.
+    Those have a heavy tail, where one row that the sample lacks could multiply its group's mean; or a rare partner.
     """
     schema, runner, binnings, ladders = table.schema, table.runner, list(table.binnings), dict[int, Ladder]()
     if not (grouped := _to_group(schema, choice)):
@@ -111,9 +112,12 @@ def choose_bins(table: CodedTable, choice: BinChoice, seed: int) -> Discretised:
     (block,), sizes, count = sample.blocks, table.sizes, min(runner.threads, len(grouped))
     shares = [dict(list(grouped.items())[first::count]) for first in range(count)]
     partners = runner.task("bins", _merged, [runner.task("bins", _partners, block, sizes, [*own]) for own in shares])
-    tailed = [v for v in grouped if sample.rows < table.rows and _is_tailed(schema[v])]
-    whole: Task | list[Ints] = table.sum("counts", _count, shared, sizes, partners, tailed) if tailed else []
-    tasks = [runner.task("bins", _choose, block, shared, sizes, partners, own, tailed, whole) for own in shares]
+    numbers = [v for v in grouped if is_ordered(schema[v]) and sample.rows < table.rows]
+    tailed = {v for v in numbers if has_heavy_tail(schema[v], levels(schema[v], MAX_LEVELS))}
+    rare = set(too_rare(table, sample.rows) if numbers else ())
+    recounted = runner.task("bins", _recounted, numbers, partners, tailed, rare)
+    whole: Task | list[Ints] = table.sum("counts", _count, shared, sizes, partners, recounted) if tailed or rare else []
+    tasks = [runner.task("bins", _choose, block, shared, sizes, partners, own, recounted, whole) for own in shares]
     for v, chosen in sorted(_merged(runner.compute(tasks, "Choosing bins")).items()):
         binnings[v] = chosen.binning(schema[v], grouped[v]) if isinstance(chosen, Ladder) else chosen
         ladders |= {v: chosen} if isinstance(chosen, Ladder) and choice.is_open(schema[v]) else {}
@@ -128,8 +132,8 @@ def _to_group(schema: Schema, choice: BinChoice) -> dict[int, int]:
     }
 
 
-def _is_tailed(variable: Variable) -> bool:
-    return is_ordered(variable) and has_heavy_tail(variable, levels(variable, MAX_LEVELS))
+def _recounted(numbers: list[int], partners: dict[int, _Partners], tailed: set[int], rare: set[int]) -> list[int]:
+    return [v for v in numbers if v in tailed or rare.intersection(partners[v].others)]
 
 
 def _merged(parts: list[dict[int, T]]) -> dict[int, T]:
@@ -161,14 +165,14 @@ def _count(
 
 def _choose(
     block: Block, schema: Schema, sizes: Ints, partners: dict[int, _Partners], wanted: dict[int, int],
-    tailed: list[int], whole: list[list[Ints]],
+    recounted: list[int], whole: list[list[Ints]],
 ) -> dict[int, Ladder | Binning]:  # fmt: skip
-    """`whole` has the counts of the `tailed` numbers on all rows."""
+    """`whole` has the counts of the `recounted` numbers on all rows."""
     chosen: dict[int, Ladder | Binning] = {}
     for v, bins in wanted.items():
         if is_ordered(schema[v]):
             (sampled,) = _count(block, schema, sizes, partners, [v])
-            rows, *crossed = whole[tailed.index(v)] if v in tailed else sampled
+            rows, *crossed = whole[recounted.index(v)] if v in recounted else sampled
             gain = partners[v].nats / (sampled[0] + _SPARE_ROWS).sum()
             chosen[v] = _ladder(schema[v], rows + _SPARE_ROWS, _beyond_chance(crossed), gain, bins)
         else:

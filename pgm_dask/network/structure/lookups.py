@@ -22,9 +22,11 @@ _STRENGTHS = np.array([0.25, 1, 4, 16, 64])[:, None]  # of smoothing, in rows
 def with_lookups(table: CodedTable, information: Floats, knowledge: Knowledge) -> Knowledge:
     """Requires an edge wherever a parent that BIC refuses predicts a variable clearly better than any that it takes."""
     sizes, rows, tried, to_beat = table.sizes, table.rows, [], {}
+    observed = np.array([1 - variable.nulls / table.schema.rows for variable in table.schema])
     for child in np.flatnonzero((sizes - 1) * (sizes.max() - 1) >= _FEWEST_PARAMETERS).tolist():
         parameters, nats = (sizes - 1) * (sizes[child] - 1), information[child] * knowledge.allowed[child]
-        is_refused = (parameters >= _FEWEST_PARAMETERS) & (2 * rows * nats < parameters * np.log(rows))
+        gain = rows * observed * observed[child] * nats  # on the rows that have both
+        is_refused = (parameters >= _FEWEST_PARAMETERS) & (2 * gain < parameters * np.log(rows))
         to_beat[child] = nats[~is_refused].max(initial=0) + _LEAST_GAIN + _CHANCE_GAIN / rows
         best = np.argsort(-nats * is_refused, kind="stable")[:_TRIED].tolist()
         tried += [(parent, child) for parent in best if is_refused[parent] and nats[parent] > to_beat[child]]

@@ -7,7 +7,7 @@ from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.counts.reductions import PairTests, family_counts
 from pgm_dask.network.cpds import CPD
 from pgm_dask.network.knowledge import Knowledge, table_cells
-from pgm_dask.network.parameters.table_fit import plain_tables
+from pgm_dask.network.parameters.table_fit import Smoother
 from pgm_dask.network.structure.edge_gains import chance_level
 from pgm_dask.network.structure.order_search import learned_table_limit
 from pgm_dask.network.structure.refinement import without_chance_edges
@@ -16,14 +16,17 @@ _FEWEST_ROWS = 100  # of a sample, outside a variable's commonest bin: they fix 
 _MOST_PARENTS = 3
 
 
-def with_rare_tables(
-    table: CodedTable, cpds: list[CPD], dependence: PairTests, knowledge: Knowledge, sample_rows: int
-) -> list[CPD]:
+def too_rare(table: CodedTable, sample_rows: int) -> list[int]:
+    """The variables that a sample of so many rows all but misses."""
     totals = [binning.totals(v.counts) for v, binning in zip(table.schema, table.binnings, strict=True)]
-    rare = [
-        v for v, rows in enumerate(totals) if 0 < (rows.sum() - rows.max()) * sample_rows < _FEWEST_ROWS * table.rows
-    ]
-    if not rare:
+    return [v for v, own in enumerate(totals) if 0 < (own.sum() - own.max()) * sample_rows < _FEWEST_ROWS * table.rows]
+
+
+def with_rare_tables(
+    table: CodedTable, cpds: list[CPD], dependence: PairTests, knowledge: Knowledge, smoother: Smoother,
+    sample_rows: int,
+) -> list[CPD]:  # fmt: skip
+    if not (rare := too_rare(table, sample_rows)):
         return cpds
     families = [knowledge.required[v] if v in rare else () for v in range(len(cpds))]
     graph = nx.DiGraph({v: [] for v in range(len(cpds))})
@@ -42,5 +45,7 @@ def with_rare_tables(
                 graph.add_edge(other, child)
     families = without_chance_edges(table, families, knowledge)
     counts = family_counts(table, [(*families[v], v) for v in rare], "Counting families")
-    tables = dict(zip(rare, plain_tables([families[v] for v in rare], counts), strict=True))
+    tables = {
+        v: smoother.prior(v, families[v], own, own).table(families[v], own) for v, own in zip(rare, counts, strict=True)
+    }
     return [tables.get(v, cpd) for v, cpd in enumerate(cpds)]
