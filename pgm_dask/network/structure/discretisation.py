@@ -157,10 +157,15 @@ def _count(
     """For each number: its rows by cell, then by cell and by the bins of each partner."""
     counted = []
     for v in numbers:
-        cells, size = block.cells(v), schema[v].size - schema[v].null_is_state
+        cells, size = block.cells(v), len(rows := _rows_by_cell(block, schema, v))
         crossed = (cross_counts(cells, size, block.codes[u], int(sizes[u]), block.weights) for u in partners[v].others)
-        counted.append([np.bincount(cells, block.weights, size)[:size], *crossed])
+        counted.append([rows, *crossed])
     return counted
+
+
+def _rows_by_cell(block: Block, schema: Schema, number: int) -> Ints:
+    size = schema[number].size - schema[number].null_is_state
+    return np.bincount(block.cells(number), block.weights, size)[:size]
 
 
 def _choose(
@@ -169,11 +174,11 @@ def _choose(
 ) -> dict[int, Ladder | Binning]:  # fmt: skip
     """`whole` has the counts of the `recounted` numbers on all rows."""
     chosen: dict[int, Ladder | Binning] = {}
+    on_all_rows = dict(zip(recounted, whole, strict=True))
     for v, bins in wanted.items():
         if is_ordered(schema[v]):
-            (sampled,) = _count(block, schema, sizes, partners, [v])
-            rows, *crossed = whole[recounted.index(v)] if v in recounted else sampled
-            gain = partners[v].nats / (sampled[0] + _SPARE_ROWS).sum()
+            rows, *crossed = on_all_rows.get(v) or _count(block, schema, sizes, partners, [v])[0]
+            gain = partners[v].nats / (_rows_by_cell(block, schema, v) + _SPARE_ROWS).sum()
             chosen[v] = _ladder(schema[v], rows + _SPARE_ROWS, _beyond_chance(crossed), gain, bins)
         else:
             others = [(block.codes[other], int(sizes[other])) for other in partners[v].others]
