@@ -81,9 +81,17 @@ def fit_tables(
         if sample.rows < table.rows:
             task = table.sum("counts", nulls.expected_counts, runner.share(cpds), stream(seed, "fill"))
             (counts,) = runner.compute([task], "Counting families")
-    priors = _priors(runner, shared, parents, runner.share(counts), runner.share(observed))
-    fitted = _maximised(parents, runner.compute(priors, "Fitting tables"), counts)
+    fitted = smoothed_tables(runner, shared, range(len(parents)), parents, counts, observed)
     return fitted, CaseCounts(tuple(np.asarray(own.sum(axis=-1)) for own in observed))
+
+
+def smoothed_tables(
+    runner: Runner, smoother: Task, children: Sequence[int], parents: Parents, counts: Sequence[Counts],
+    observed: Sequence[Counts],
+) -> list[TableCPD]:  # fmt: skip
+    """In one round. The last three arguments have an entry for each of the `children`."""
+    priors = _priors(runner, smoother, children, parents, runner.share(counts), runner.share(observed))
+    return _maximised(parents, runner.compute(priors, "Fitting tables"), counts)
 
 
 def plain_tables(parents: Parents, counts: Sequence[Counts]) -> list[TableCPD]:
@@ -95,17 +103,20 @@ def plain_tables(parents: Parents, counts: Sequence[Counts]) -> list[TableCPD]:
     return tables
 
 
-def _priors(runner: Runner, smoother: Task, parents: Parents, counts: Task, observed: Task) -> list[Task]:
-    """Each task gives the priors of some consecutive variables."""
-    step, families = min(_FAMILIES_A_TASK, -(-len(parents) // (2 * runner.threads))), list(enumerate(parents))
+def _priors(
+    runner: Runner, smoother: Task, children: Sequence[int], parents: Parents, counts: Task, observed: Task
+) -> list[Task]:
+    """Each task gives the priors of some consecutive children."""
+    step = min(_FAMILIES_A_TASK, -(-len(parents) // (2 * runner.threads)))
+    families = list(zip(range(len(parents)), children, parents, strict=True))
     batches = (families[first : first + step] for first in range(0, len(parents), step))
     return [runner.task("table", _fit_priors, smoother, batch, counts, observed) for batch in batches]
 
 
 def _fit_priors(
-    smoother: Smoother, families: list[tuple[int, tuple[int, ...]]], counts: list[Counts], observed: list[Counts]
+    smoother: Smoother, families: list[tuple[int, int, tuple[int, ...]]], counts: list[Counts], observed: list[Counts]
 ) -> list[Prior]:
-    return [smoother.prior(child, parents, counts[child], observed[child]) for child, parents in families]
+    return [smoother.prior(child, parents, counts[place], observed[place]) for place, child, parents in families]
 
 
 def _best_strength(counts: Counts, prior: Floats) -> float:
@@ -144,7 +155,7 @@ def _expectation_maximisation(
     priors, last = [], []
     for step in range(steps):
         if step in (0, steps // 4, steps // 2) and not is_plain:
-            priors = _priors(runner, smoother, parents, counts, shared)
+            priors = _priors(runner, smoother, range(len(parents)), parents, counts, shared)
         cpds = runner.task("em", _maximised, parents, priors, counts)
         parts = [runner.task("em", _drawn, part, cpds, stream(seed, str(step)), 1 + (step == 0)) for part in parts]
         last.append(own := [runner.task("em", attrgetter("counts"), part) for part in parts])

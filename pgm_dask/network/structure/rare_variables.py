@@ -7,7 +7,7 @@ from pgm_dask.learning.coded_table import CodedTable
 from pgm_dask.network.counts.reductions import PairTests, family_counts
 from pgm_dask.network.cpds import CPD
 from pgm_dask.network.knowledge import Knowledge, table_cells
-from pgm_dask.network.parameters.table_fit import Smoother
+from pgm_dask.network.parameters.table_fit import Smoother, smoothed_tables
 from pgm_dask.network.structure.edge_gains import chance_level
 from pgm_dask.network.structure.order_search import learned_table_limit
 from pgm_dask.network.structure.refinement import without_chance_edges
@@ -45,7 +45,6 @@ def with_rare_tables(
                 graph.add_edge(other, child)
     families = without_chance_edges(table, families, knowledge)
     counts = family_counts(table, [(*families[v], v) for v in rare], "Counting families")
-    tables = {
-        v: smoother.prior(v, families[v], own, own).table(families[v], own) for v, own in zip(rare, counts, strict=True)
-    }
+    shared, parents = table.runner.share(smoother), [families[v] for v in rare]
+    tables = dict(zip(rare, smoothed_tables(table.runner, shared, rare, parents, counts, counts), strict=True))
     return [tables.get(v, cpd) for v, cpd in enumerate(cpds)]
